@@ -1,0 +1,3 @@
+from autoatria.cli import main
+
+main()

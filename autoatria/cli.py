@@ -1,0 +1,141 @@
+"""The command line: parsing and printing only."""
+
+import errno
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from autoatria import __version__, api
+from autoatria.errors import UserError
+
+app = typer.Typer(
+    help="Segment the atria from 3D cardiac MRI. Paths are options; settings are key=value words.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Words = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings.")]
+Dataset = Annotated[Path, typer.Option("-i", "--input", help="The dataset's folder, or its CSV table.")]
+Work = Annotated[Path, typer.Option("-w", "--work", help="The folder for the plan, cache and model.")]
+Output = Annotated[Path, typer.Option("-o", "--output", help="The folder to write to.")]
+
+
+def _settings(words: list[str] | None) -> dict[str, Any]:
+    from autoatria.settings import parse_words
+
+    return parse_words(words or ())
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"autoatria {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print it and exit.")] = False,
+) -> None:
+    pass
+
+
+@app.command("plan_and_preprocess")
+def plan_and_preprocess(words: Words = None, dataset: Dataset = Path(), work: Work = api.DEFAULT_WORK) -> None:
+    """Check, fingerprint, plan, split and cache a dataset.
+
+    Settings: planner=NAME, labels=LA:420+421,RA:550, spacing=0.625,0.625,1.25, orientation=ASR, folds=5.
+    """
+    api.plan_and_preprocess(dataset, work, **_settings(words))
+
+
+@app.command()
+def train(
+    stage: Annotated[str, typer.Argument(metavar="cascade|locator|roi", help="Both stages, or one.")],
+    words: Words = None,
+    work: Work = api.DEFAULT_WORK,
+) -> None:
+    """Train, or resume training, and score.
+
+    Settings: fold=0, fold=0,1 or fold=all; budget=30m or steps=5000; trainer=NAME; device=cpu; overwrite=true.
+    """
+    api.train(stage, work, **_settings(words))
+
+
+@app.command()
+def run(dataset: Dataset, words: Words = None, work: Work = api.DEFAULT_WORK) -> None:
+    """Plan, train all folds and cross-validate.
+
+    Takes the settings of plan_and_preprocess and of train.
+    """
+    api.run(dataset, work, **_settings(words))
+
+
+@app.command()
+def predict(
+    scans: Annotated[Path, typer.Option("-i", "--input", help="A scan, or a folder of scans or DICOM.")],
+    output: Output,
+    words: Words = None,
+    model: Annotated[Path, typer.Option("-m", "--model", help="A work folder.")] = api.DEFAULT_WORK,
+) -> None:
+    """Write masks, meshes and results.csv.
+
+    Settings: tta=true, fold=0, volume=0, spacing=0.625,0.625,1.25, orientation=ASR, device=cpu, overwrite=true.
+    """
+    raise typer.Exit(api.predict(scans, output, model, **_settings(words)).exit_status)
+
+
+@app.command()
+def evaluate(
+    predictions: Annotated[Path, typer.Option("-i", "--input", help="A mask, or a folder of masks.")],
+    references: Annotated[Path, typer.Option("-r", "--references", help="Masks of the same names, or a dataset.")],
+    output: Output,
+    words: Words = None,
+) -> None:
+    """Score masks against references.
+
+    Settings: labels=LA:420+421,RA:550, spacing=0.625,0.625,1.25, orientation=ASR.
+    """
+    raise typer.Exit(api.evaluate(predictions, references, output, **_settings(words)).exit_status)
+
+
+@app.command()
+def mesh(
+    masks: Annotated[Path, typer.Option("-i", "--input", help="A mask, or a folder of masks.")],
+    output: Output,
+    words: Words = None,
+) -> None:
+    """Write meshes and measures for existing masks.
+
+    Settings: labels=LA:420+421,RA:550, spacing=0.625,0.625,1.25, orientation=ASR, overwrite=true.
+    """
+    raise typer.Exit(api.mesh(masks, output, **_settings(words)).exit_status)
+
+
+@app.command()
+def demo(words: Words = None, output: Output = Path("autoatria_demo")) -> None:
+    """Run the whole job on synthetic phantoms."""
+    raise typer.Exit(api.demo(output, **_settings(words)).exit_status)
+
+
+def main() -> None:
+    try:
+        app()
+    except UserError as error:
+        _fail(error)
+    except MemoryError:
+        _fail("memory ran out. Close other programs, or crop the scans, then run the same command.")
+    except OSError as error:
+        remedy = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Mend that"
+        _fail(f"{error.filename or 'output'}: {error.strerror or error}. {remedy}, then run the same command.")
+
+
+def _fail(message: object) -> None:
+    from autoatria.console import printable
+
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    sys.exit(2)

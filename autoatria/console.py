@@ -1,0 +1,70 @@
+"""What the user sees while work goes on. Nothing printed here is read as markup."""
+
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+from rich.table import Table
+from rich.text import Text
+
+terminal = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+_LOG_INTERVAL_S = 20
+
+
+def printable(text: object) -> str:
+    """Keep control characters in users' names from reaching the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", str(text))
+
+
+def say(text: object) -> None:
+    terminal.print(printable(text))
+
+
+def warn(text: object) -> None:
+    terminal.print(f"Warning: {printable(text)}", style="yellow")
+
+
+def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*header, box=None)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    say(title)
+    terminal.print(table, soft_wrap=False)
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> duration(45), duration(600), duration(5400)
+    ('45s', '10m', '1h30m')
+    """
+    minutes, secs = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return "".join(f"{n}{unit}" for n, unit in ((hours, "h"), (minutes, "m"), (secs, "s")) if n) or "0s"
+
+
+@contextmanager
+def progress(title: str, done: float = 0) -> Iterator[Callable[[float, str], None]]:
+    """Yield `report(fraction, detail)`: a bar on a terminal, and a line now and then in a log."""
+    started = logged = time.monotonic()
+    columns = TextColumn(title, markup=False), BarColumn(), TextColumn("{task.description}", markup=False)
+    bar = Progress(*columns, console=terminal, transient=True, disable=not terminal.is_terminal)
+    task = bar.add_task("", total=1)
+
+    def report(fraction: float, detail: str) -> None:
+        nonlocal logged
+        now = time.monotonic()
+        left = (now - started) * max(1 - fraction, 0) / max(fraction - done, 1e-6)
+        status = f"{min(fraction, 1):.0%}, {duration(left)} left, {printable(detail)}"
+        bar.update(task, completed=fraction, description=status)
+        if bar.disable and now - logged > _LOG_INTERVAL_S:
+            logged = now
+            say(f"{title}: {status}")
+
+    if bar.disable:
+        yield report
+    else:
+        with bar:
+            yield report

@@ -1,0 +1,1 @@
+"""Folders to cases, label choices, splits and the phantom."""

@@ -1,0 +1,113 @@
+"""Picking, merging and naming structures: the `labels=` setting."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from autoatria.datasets.case import Dataset, Labels
+from autoatria.errors import UserError
+from autoatria.geometry.box import Box
+from autoatria.io.reader import distinct_values, segment_labels
+
+_EXAMPLE = "Write it like labels=LA:420+421,RA:550."
+
+
+def _as_text(value: object) -> object:
+    """YAML and Python may give a mapping or a list in place of the command line's text."""
+    if isinstance(value, Mapping):
+        parts = {name: part if isinstance(part, list | tuple) else [part] for name, part in value.items()}
+        return ",".join(f"{name}:{'+'.join(map(str, part))}" for name, part in parts.items())
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return str(value) if isinstance(value, int) else value
+
+
+LabelText = Annotated[str, BeforeValidator(_as_text)]
+
+
+def parse_labels(text: str, known: Labels) -> Labels:
+    """Entries are `name:part+part`, or one part alone. A part is a mask value or a name in `known`.
+
+    >>> parse_labels("atria:LA+550,7", {"LA": (420, 421)})
+    {'atria': (420, 421, 550), 'label_7': (7,)}
+    """
+    by_name = {name.casefold(): values for name, values in known.items()}
+    chosen: Labels = {}
+    for entry in filter(None, map(str.strip, text.split(","))):
+        name, _, parts = (piece.strip() for piece in entry.rpartition(":"))
+        values: list[int] = []
+        for part in map(str.strip, parts.split("+")):
+            if part.isdecimal() and int(part) > 0:
+                values.append(int(part))
+            elif part.casefold() in by_name:
+                values += by_name[part.casefold()]
+            else:
+                remedy = f"This dataset names {', '.join(known)}." if known else _EXAMPLE
+                raise UserError(f"labels={text}", f"'{part}' is neither a mask value nor a known name", remedy)
+        own_name = next((key for key, own in known.items() if own == tuple(values)), default_name(values[0]))
+        name = name or own_name
+        chosen[name] = tuple(dict.fromkeys((*chosen.get(name, ()), *values)))
+    if not chosen:
+        raise UserError(f"labels={text}", "it names no structure", _EXAMPLE)
+    return chosen
+
+
+def default_name(value: int) -> str:
+    return f"label_{value}"
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """How a dataset's mask values become structures."""
+
+    # Empty where nothing names the values: each is then a structure of its own.
+    structures: Labels
+    # The values that a mask may hold; None if the user picked, and so expects others.
+    expected: tuple[int, ...] | None
+    # Slicer segments to read, by name.
+    segments: dict[str, int]
+
+    @classmethod
+    def of(cls, dataset: Dataset, text: str | None) -> "Labelling":
+        headers = []
+        for case in dataset.cases:
+            try:
+                headers += [segment_labels(mask.path) for mask in case.masks]
+            except UserError:
+                continue  # Loading the case reports it, along with every other problem.
+        names = dict(dataset.labels)
+        for name, value in distinct_values(headers, {name: own[0] for name, own in names.items()}).items():
+            names.setdefault(name, (value,))
+        if text:
+            structures = parse_labels(text, names)
+        else:
+            structures = {name: names[name] for name in dataset.default_labels or names}
+        uses = Counter(value for values in structures.values() for value in values)
+        if shared := [value for value, count in uses.items() if count > 1]:
+            remedy = f"A voxel can be in one structure only. {_EXAMPLE}"
+            raise UserError("labels", f"value {shared[0]} is in several structures", remedy)
+        expected = tuple(value for values in names.values() for value in values)
+        segments = {name: values[0] for name, values in names.items() if values[0] in uses}
+        return cls(structures, None if text or not names else expected, segments if any(headers) else {})
+
+    @property
+    def names(self) -> dict[int, str]:
+        return {values[0]: name for name, values in self.structures.items()}
+
+    def apply(self, mask: np.ndarray, subject: object) -> np.ndarray:
+        """Merge each structure's values into its first, and clear all others."""
+        if not self.structures:
+            return mask
+        result = np.zeros_like(mask, np.min_scalar_type(max(self.names)))
+        if box := Box.bounding(mask):
+            crop = mask[box.slices]
+            if self.expected and (stray := np.setdiff1d(crop[crop != 0], self.expected).tolist()):
+                cause = f"it holds values that the dataset does not name: {', '.join(map(str, stray))}"
+                raise UserError(subject, cause, f"Say which values to use. {_EXAMPLE}")
+            for values in self.structures.values():
+                result[box.slices][np.isin(crop, values)] = values[0]
+        return result

@@ -1,0 +1,32 @@
+"""Dataset layouts. Each is a function from a folder to a `Dataset`, or to None if it is another layout."""
+
+from collections import Counter
+from pathlib import Path
+
+from autoatria.datasets.case import Dataset
+from autoatria.datasets.layouts import challenges, manifest, plain, table
+from autoatria.errors import UserError
+
+LAYOUTS = (
+    table.case_table,
+    manifest.decathlon_or_nnunet,
+    challenges.atria_2018,
+    challenges.mm_whs,
+    challenges.lasc_2013,
+    challenges.lascarqs_2022,
+    challenges.mbas_2024,
+    plain.paired_folders,
+)
+
+
+def find_dataset(root: Path) -> Dataset:
+    if not root.exists():
+        raise UserError(root, "no such folder", "Give the dataset's folder with -i.")
+    dataset = next((found for layout in LAYOUTS if (found := layout(root))), None)
+    if dataset is None or not (dataset.cases or dataset.problems):
+        remedy = "Put scans in images/ and masks of the same names in labels/, or see docs/datasets.md."
+        raise UserError(root, "no labelled scans were found in a known layout", remedy)
+    for name, count in Counter(case.name.casefold() for case in dataset.cases).items():
+        if count > 1:
+            dataset.problems.append(UserError(root, f"{count} cases are named '{name}'", "Rename all but one."))
+    return dataset

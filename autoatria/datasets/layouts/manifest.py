@@ -1,0 +1,59 @@
+"""The Decathlon and nnU-Net layouts, described by `dataset.json`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from autoatria.datasets.case import Dataset
+from autoatria.datasets.layouts.plain import paired_folders
+from autoatria.errors import UserError, reading
+from autoatria.io.files import child, stem
+from autoatria.storage import read_mapping
+
+
+def decathlon_or_nnunet(root: Path) -> Dataset | None:
+    path = child(root, "dataset.json")
+    dataset = paired_folders(root) if path else None
+    if not (path and dataset):
+        return None
+    manifest = {key.strip().lower(): value for key, value in read_mapping(path).items()}
+    dataset.manifests.append(path)
+    with reading(path, "dataset.json", "Compare it with docs/datasets.md."):
+        _read_labels(dataset, path, manifest["labels"])
+        channels = manifest.get("channel_names") or manifest.get("modality") or {}
+        if isinstance(channels, dict):
+            channels = [channels[number] for number in sorted(channels, key=int)]
+        dataset.modalities = [channels] if isinstance(channels, str) else list(map(str, channels))
+        listed = {stem(Path(entry["image"].replace("\\", "/"))) for entry in manifest.get("training", ())}
+    present = {case.name for case in dataset.cases}
+    if listed and (absent := sorted(listed - present)):
+        dataset.notes.append(f"{path} lists cases that are not in its folders: {', '.join(absent)}.")
+    if listed and (unlisted := sorted(present - listed)):
+        dataset.notes.append(f"These cases are used although {path} does not list them: {', '.join(unlisted)}.")
+    _read_splits(dataset, root)
+    return dataset
+
+
+def _read_labels(dataset: Dataset, path: Path, labels: dict[str, Any]) -> None:
+    by_number = all(key.strip().isdigit() for key in labels)
+    dataset.layout = "Decathlon" if by_number else "nnU-Net"
+    for key, entry in labels.items():
+        name, value = (str(entry).strip(), key) if by_number else (key.strip(), entry)
+        values = tuple(map(int, value if isinstance(value, list) else [value]))
+        if name.lower() == "ignore":
+            cause = "it has an 'ignore' label, and partly labelled scans are not supported"
+            raise UserError(path, cause, "Label those voxels, or leave those scans out.")
+        if values != (0,):
+            dataset.labels[name] = dataset.labels.get(name, ()) + values
+
+
+def _read_splits(dataset: Dataset, root: Path) -> None:
+    # nnU-Net keeps its splits with the preprocessed data, beside nnUNet_raw.
+    preprocessed = root.resolve().parent.parent / "nnUNet_preprocessed" / root.resolve().name
+    folders = [folder for folder in (root, preprocessed) if folder.is_dir()]
+    path = next((found for folder in folders if (found := child(folder, "splits_final.json"))), None)
+    if path:
+        with reading(path, "list of folds", "Each fold needs a 'train' and a 'val' list."):
+            folds = json.loads(path.read_bytes())
+            dataset.splits = [([*map(str, fold["train"])], [*map(str, fold["val"])]) for fold in folds]
+        dataset.manifests.append(path)

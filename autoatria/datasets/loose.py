@@ -1,0 +1,138 @@
+"""Finding the scans or masks in a folder that has no layout, and naming each uniquely."""
+
+import os
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from autoatria.datasets.case import Case, Dataset
+from autoatria.datasets.layouts.challenges import NAMINGS
+from autoatria.datasets.layouts.plain import IMAGE_FOLDERS, MASK_FOLDERS, split_channel
+from autoatria.errors import UserError
+from autoatria.io import dicom
+from autoatria.io.files import SUFFIXES, stem, volume_suffix, walk, with_data_file
+
+# Marks a folder that autoatria wrote results to.
+RECORDS_FOLDER = ".autoatria"
+
+
+def find_scans(root: Path, channels: int = 1) -> Dataset:
+    """Every scan under `root`. Masks beside them, and earlier results, are passed over."""
+    files = _files(root, MASK_FOLDERS)
+    found = Dataset("loose scans")
+    volumes = [path for path in files if volume_suffix(path)]
+    masks = {path for path in volumes if path != root and _is_mask(path)}
+    found.notes += [f"Skipped {len(masks)} files that are named as masks."] if masks else []
+    named = [(_challenge_case(path, of_mask=False) or stem(path), path) for path in volumes if path not in masks]
+    _join_channels(found, named, channels)
+    companions = {file for path in volumes if path.is_file() for file in with_data_file(path)}
+    _add_dicom(found, root, [path for path in files if path not in companions and not volume_suffix(path)])
+    return _finished(found, root, "scans")
+
+
+def find_masks(root: Path) -> Dataset:
+    """Every mask under `root`, each as a case's only channel."""
+    volumes = [path for path in _files(root, IMAGE_FOLDERS) if volume_suffix(path)]
+    # Scans are told from masks by name only where masks are named as such too.
+    if any(_challenge_case(path, of_mask=True) for path in volumes):
+        volumes = [path for path in volumes if not _challenge_case(path, of_mask=False)]
+    cases = [Case(_challenge_case(path, of_mask=True) or stem(path), (path,)) for path in volumes]
+    return _finished(Dataset("loose masks", cases), root, "masks")
+
+
+def _files(root: Path, skipped_folders: tuple[str, ...]) -> list[Path]:
+    if not root.exists():
+        raise UserError(root, "no such file or folder", "Check the path.")
+    if root.is_file():
+        return [root]
+    skipped = {name.lower() for name in skipped_folders} | (
+        {"corrected"} if (root / RECORDS_FOLDER).is_dir() else set()
+    )
+
+    def is_skipped(folder: Path) -> bool:
+        return folder.name.lower() in skipped or (folder / RECORDS_FOLDER).is_dir()
+
+    return list(walk(root, is_skipped))
+
+
+def _challenge_case(path: Path, of_mask: bool) -> str | None:
+    names = (
+        naming.case_of(path, pattern)
+        for naming in NAMINGS
+        for pattern in (naming.masks if of_mask else (naming.image,))
+    )
+    return next(filter(None, names), None)
+
+
+def _is_mask(path: Path) -> bool:
+    return volume_suffix(path) == ".seg.nrrd" or bool(_challenge_case(path, of_mask=True))
+
+
+def _join_channels(found: Dataset, named: list[tuple[str, Path]], channels: int) -> None:
+    groups: dict[tuple[Path, str], list[tuple[int, str, Path]]] = defaultdict(list)
+    for name, path in named:
+        base, number = split_channel(name)
+        if number is None:
+            found.cases.append(Case(name, (path,)))
+        else:
+            groups[path.parent, base].append((number, name, path))
+    for (_, base), members in groups.items():
+        numbers, _, paths = zip(*sorted(members))
+        if numbers == tuple(range(channels)):
+            found.cases.append(Case(base, paths))
+        elif channels == 1:
+            # scan_0001 and scan_0002 may well be two patients.
+            found.cases += [Case(name, (path,)) for _, name, path in members]
+        else:
+            remedy = f"Give {channels} files, {base}_0000 to {base}_{channels - 1:04}."
+            found.problems.append(UserError(paths[0], "its case has other channels than the model", remedy))
+
+
+def _add_dicom(found: Dataset, root: Path, files: list[Path]) -> None:
+    candidates, others = [], []
+    for path in files:
+        try:
+            (candidates if dicom.is_dicom(path) else others).append(path)
+        except UserError as error:
+            found.problems.append(error)
+    series, unreadable = dicom.find_series(candidates)
+    found.problems += unreadable
+    others += sorted({*candidates} - {file for one in series for file in one.files} - {e.subject for e in unreadable})
+    if others:
+        examples = ", ".join(path.name for path in others[:5])
+        found.notes.append(f"Skipped {len(others)} files that are not scans, such as {examples}.")
+    homes = [Path(os.path.commonpath([file.absolute() for file in one.files])) for one in series]
+    sharing = Counter(home for home, one in zip(homes, series) if one.is_volume)
+    for home, one in zip(homes, series):
+        if one.is_volume:
+            name = stem(home.resolve() if home == root.absolute() else home)
+            found.cases.append(Case(f"{name}_series{one.number}" if sharing[home] > 1 else name, (one,)))
+        else:
+            found.notes.append(f"Skipped {one}: {len(one.slices)} DICOM slices are not a volume.")
+
+
+def _finished(found: Dataset, root: Path, what: str) -> Dataset:
+    """Lengthen names that clash, even in letter case alone: by folder, then by format, then by a count."""
+    if not found.cases and not found.problems:
+        remedy = " ".join([f"Give DICOM or one of {', '.join(SUFFIXES)}.", *found.notes])
+        raise UserError(root, f"no 3D {what} were found", remedy)
+
+    def with_folder(case: Case, _: int) -> str:
+        folders = case.files[0].relative_to(root).parent.parts
+        return "_".join(folders if case.name in folders else (*folders, case.name))
+
+    def with_format(case: Case, _: int) -> str:
+        return case.name + volume_suffix(case.files[0]).replace(".", "_")
+
+    def with_count(case: Case, index: int) -> str:
+        return f"{case.name}_{index + 1}"
+
+    ways = iter((with_folder, with_format))
+    while max((uses := Counter(case.name.casefold() for case in found.cases)).values(), default=0) > 1:
+        lengthen = next(ways, with_count)
+        found.cases = [
+            replace(case, name=lengthen(case, index)) if uses[case.name.casefold()] > 1 else case
+            for index, case in enumerate(found.cases)
+        ]
+    found.cases.sort(key=lambda case: case.name)
+    return found

@@ -1,0 +1,1 @@
+"""Metrics against a reference, and measures of one mask."""

@@ -1,0 +1,70 @@
+"""How far a predicted structure is from its reference."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from autoatria.geometry.box import Box
+from autoatria.geometry.grid import Grid
+from autoatria.storage import Record
+
+
+class Score(Record):
+    """docs/prediction.md defines each metric. Errors are the prediction's value less the reference's."""
+
+    case: str
+    structure: str
+    dice: float
+    jaccard: float
+    hd95_mm: float
+    hausdorff_mm: float
+    assd_mm: float
+    volume_ml: float
+    reference_volume_ml: float
+    volume_error_ml: float
+    diameter_error_mm: float
+    note: str
+
+
+def score_masks(
+    case: str, predicted: np.ndarray, reference: np.ndarray, grid: Grid, names: Mapping[int, str]
+) -> list[Score]:
+    box = Box.bounding(np.logical_or(predicted, reference)) or Box.whole((1, 1, 1))
+    predicted, reference = predicted[box.slices], reference[box.slices]
+    return [_score(case, name, predicted == label, reference == label, grid) for label, name in names.items()]
+
+
+def _score(case: str, structure: str, predicted: np.ndarray, reference: np.ndarray, grid: Grid) -> Score:
+    found, expected, shared = map(np.count_nonzero, (predicted, reference, predicted & reference))
+    points = _border(predicted, grid), _border(reference, grid)
+    if found and expected:
+        directed = [KDTree(to).query(start)[0] for start, to in (points, points[::-1])]
+    else:
+        # A miss gets the worst distance that the scan allows, so that no mean can drop it.
+        directed = [np.linalg.norm(grid.spacing * grid.shape, keepdims=True)]
+    absent = [name for name, count in (("prediction", found), ("reference", expected)) if not count]
+    return Score(
+        case=case,
+        structure=structure,
+        dice=2 * shared / max(found + expected, 1),
+        jaccard=shared / max(found + expected - shared, 1),
+        hd95_mm=max(np.percentile(distances, 95) for distances in directed),
+        hausdorff_mm=max(distances.max() for distances in directed),
+        assd_mm=np.concatenate(directed).mean(),
+        volume_ml=found * grid.voxel_ml,
+        reference_volume_ml=expected * grid.voxel_ml,
+        volume_error_ml=(found - expected) * grid.voxel_ml,
+        diameter_error_mm=_diameter(points[0], grid) - _diameter(points[1], grid),
+        note=f"Miss: absent from the {' and the '.join(absent)}." if absent else "",
+    )
+
+
+def _border(inside: np.ndarray, grid: Grid) -> np.ndarray:
+    return grid.to_patient(np.argwhere(inside & ~ndimage.binary_erosion(inside)))
+
+
+def _diameter(points: np.ndarray, grid: Grid) -> float:
+    """From front to back, the outer faces of the voxels included."""
+    return float(np.ptp(points[:, 1]) + np.abs(grid.affine[1, :3]).sum()) if len(points) else 0.0

@@ -1,0 +1,1 @@
+"""Grids, orientation and resampling: arrays in, arrays out."""

@@ -1,0 +1,34 @@
+"""Reordering and flipping voxel axes, which loses nothing and copies nothing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from autoatria.geometry.grid import Grid
+
+
+@dataclass(frozen=True)
+class Turn:
+    """New axis `n` is old axis `order[n]`, reversed where `flipped[n]`."""
+
+    order: tuple[int, ...]
+    flipped: tuple[bool, ...]
+
+    @classmethod
+    def to_lps(cls, grid: Grid) -> "Turn":
+        """To the order that the networks see. An oblique scan keeps its tilt."""
+        return cls(*grid.axes_along(np.eye(3)))
+
+    def apply(self, voxels: np.ndarray) -> np.ndarray:
+        return np.flip(voxels.transpose(self.order), self._flipped_axes)
+
+    def apply_to_grid(self, grid: Grid) -> Grid:
+        signs = np.where(self.flipped, -1, 1)
+        first = [grid.shape[old] - 1 if self.flipped[self.order.index(old)] else 0 for old in range(3)]
+        shape = tuple(grid.shape[old] for old in self.order)
+        order = list(self.order)
+        return Grid.of(shape, grid.spacing[order], grid.direction[:, order] * signs, grid.to_patient(first))
+
+    @property
+    def _flipped_axes(self) -> tuple[int, ...]:
+        return tuple(axis for axis in range(3) if self.flipped[axis])

@@ -1,0 +1,61 @@
+"""One stage's networks, averaged over folds, over test-time views and over overlapping tiles."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import torch
+from torch import nn
+
+from autoatria.geometry.box import Box
+from autoatria.networks.device import Device
+from autoatria.planning.plan import Stage
+
+# Test-time views. Shifts change how voxels fall into the strided cells; mirroring would swap left and right.
+_SHIFTS = ((0, 0, 0), (1, 1, 1), (-1, 2, -2), (2, -1, -1), (-2, -2, 1))
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    grid: Stage
+    networks: Sequence[nn.Module]
+    device: Device
+    tta: bool = False
+
+    @torch.inference_mode()
+    def probabilities(self, image: np.ndarray) -> np.ndarray:
+        """Classes by the image's shape, which `grid.multiple` must divide."""
+        batch = torch.from_numpy(image)[None].to(self.device.where)
+        shifts = _SHIFTS if self.tta else _SHIFTS[:1]
+        total = torch.zeros((), device=self.device.where)
+        for shift, network in product(shifts, self.networks):
+            with self.device.autocast():
+                logits = network(batch.roll(shift, (2, 3, 4)) if any(shift) else batch)[0]
+            view = logits.float().softmax(0)
+            total = total + (view.roll([-n for n in shift], (1, 2, 3)) if any(shift) else view)
+        return total.div_(len(shifts) * len(self.networks)).cpu().numpy()
+
+    def tiled(self, window: Box, largest: Sequence[int], image_of: Callable[[Box], np.ndarray]) -> np.ndarray:
+        """Probabilities over `window`, from passes of at most `largest` voxels along each axis."""
+        tile = np.minimum(window.shape, largest)
+        if tuple(tile) == window.shape:
+            return self.probabilities(image_of(window))
+        # A tile knows least about its own border.
+        ramps = np.ix_(*(np.hanning(size + 2)[1:-1].astype(np.float32) for size in tile))
+        weight = ramps[0] * ramps[1] * ramps[2]
+        total = None
+        for box in _tiles(window, tile):
+            part = self.probabilities(image_of(box)) * weight
+            total = np.zeros((len(part), *window.shape), np.float32) if total is None else total
+            total[:, *box.within(window)] += part
+        assert total is not None
+        return total / total.sum(axis=0)
+
+
+def _tiles(window: Box, tile: np.ndarray) -> Iterator[Box]:
+    slack = np.subtract(window.shape, tile)
+    starts = [np.linspace(0, room, math.ceil(2 * room / size) + 1).round() for room, size in zip(slack, tile)]
+    for start in product(*starts):
+        yield Box.whole(tile).shifted(window.low + np.array(start, int))

@@ -1,0 +1,112 @@
+"""A stored model: a manifest, and a folder of weights for each fold. It holds no path and no pickle."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import BeforeValidator
+
+from autoatria.errors import UserError, reading
+from autoatria.networks.spec import NetworkSpec
+from autoatria.planning.plan import Plan, Stage
+from autoatria.planning.work import Prepared, WorkFolder
+from autoatria.storage import Record, Stored, digest_files
+
+if TYPE_CHECKING:
+    from torch import nn
+
+StageName = Literal["locator", "roi"]
+FoldName = int | Literal["all"]
+
+
+def _fold_names(value: object) -> object:
+    if isinstance(value, str | int):
+        value = str(value).split(",")
+    names = [str(name).strip().lower() for name in value] if isinstance(value, Sequence) else [""]
+    if not names or not all(name.isdecimal() or name == "all" for name in names):
+        raise ValueError("give numbers, such as 0 or 0,1, or all")
+    return [name if name == "all" else int(name) for name in dict.fromkeys(names)]
+
+
+Folds = Annotated[list[FoldName], BeforeValidator(_fold_names)]
+
+
+class SizedStage(Record):
+    """A planned stage, fitted to the device and the budget."""
+
+    grid: Stage
+    network: NetworkSpec
+
+    def build(self, plan: Plan) -> "nn.Module":
+        return self.network.build(len(plan.channels), len(plan.structures) + 1, self.grid.strides, self.grid.kernels)
+
+
+class Manifest(Stored):
+    plan: Plan
+    data_digest: str
+    stages: dict[StageName, SizedStage]
+
+    def differs_from(self, prepared: Prepared) -> str | None:
+        if self.data_digest != prepared.data_digest:
+            return "the dataset or its folds"
+        return "the plan" if self.plan != prepared.plan else None
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    root: Path
+
+    @classmethod
+    def find(cls, path: Path) -> "ModelFolder":
+        """`path` is a work folder, or the model folder inside one."""
+        for model in (cls(path), cls(WorkFolder(path).model)):
+            if model.manifest.is_file():
+                return model
+        remedy = "Train one with 'autoatria train cascade', or name its work folder with -m."
+        raise UserError(path, "there is no trained model here", remedy)
+
+    @property
+    def manifest(self) -> Path:
+        return self.root / "model.json"
+
+    def load_manifest(self) -> Manifest:
+        return Manifest.load(self.manifest)
+
+    def fold(self, fold: FoldName) -> Path:
+        return self.root / f"fold_{fold}"
+
+    def weights(self, fold: FoldName, stage: StageName) -> Path:
+        return self.fold(fold) / f"{stage}.safetensors"
+
+    def has_weights(self) -> bool:
+        """Finished or not."""
+        return any(self.root.glob("fold_*/[!.]*.safetensors"))
+
+    def finished_folds(self) -> list[FoldName]:
+        stages = self.load_manifest().stages
+        numbers = [int(match[1]) for path in self.root.iterdir() if (match := re.fullmatch(r"fold_(\d+)", path.name))]
+        folds: list[FoldName] = [*sorted(numbers), "all"]
+        return [fold for fold in folds if all(self.weights(fold, stage).exists() for stage in stages)]
+
+    def ensemble(self, asked: Sequence[FoldName] | None = None) -> list[FoldName]:
+        """The folds asked for; or else the finished numbered folds; or else `all`."""
+        finished = self.finished_folds()
+        if missing := [fold for fold in asked or () if fold not in finished]:
+            raise UserError(self.root, f"fold {missing[0]} is not finished", "Train it, or leave fold= out.")
+        if not finished:
+            raise UserError(self.root, "no fold is finished", "Run 'autoatria train cascade' to finish one.")
+        return list(asked or [fold for fold in finished if fold != "all"] or finished)
+
+    def digest(self, folds: Sequence[FoldName]) -> str:
+        stages = self.load_manifest().stages
+        return digest_files([self.manifest, *(self.weights(fold, stage) for fold in folds for stage in stages)])
+
+    def load_network(self, manifest: Manifest, fold: FoldName, stage: StageName) -> "nn.Module":
+        from safetensors.torch import load_file
+
+        network = manifest.stages[stage].build(manifest.plan)
+        with reading(self.weights(fold, stage), "weights", "Copy the model again, or train this fold again."):
+            network.load_state_dict(load_file(self.weights(fold, stage)))
+        return network.eval()

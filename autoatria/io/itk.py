@@ -1,0 +1,101 @@
+"""NRRD and MetaImage through SimpleITK, and the segments of a Slicer segmentation."""
+
+import math
+import re
+from collections.abc import Mapping
+from itertools import count, takewhile
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from autoatria.errors import UserError, reading
+from autoatria.geometry.grid import Grid
+from autoatria.io.files import text_header
+from autoatria.io.volume import Volume, check_size, colour_error, pick_volume
+
+_MILLIMETRES_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001}
+
+
+def read_itk(path: Path, choice: int | None) -> Volume:
+    stack, grid = _read_stack(path)
+    is_colour = re.search(r"kinds:.*(color|complex)", text_header(path), re.IGNORECASE)
+    if is_colour or stack.dtype.kind == "c" or (len(stack) in (3, 4) and _has_byte_components(path)):
+        raise colour_error(path)
+    return Volume(stack[pick_volume(path, len(stack), choice)], grid)
+
+
+def segment_labels(path: Path) -> dict[str, int]:
+    """The name and label value of each Slicer segment. Other NRRD files have none."""
+    return {name: value for name, _, value in _segments(path)}
+
+
+def read_segments(path: Path, values: Mapping[str, int]) -> Volume:
+    """Paint the segments named in `values`, from all layers, into one mask."""
+    layers, grid = _read_stack(path)
+    spelling = {name.casefold(): name for name in values}
+    wanted = [
+        (spelling[name.casefold()], layers[layer] == value)
+        for name, layer, value in _segments(path)
+        if name.casefold() in spelling
+    ]
+    mask = np.zeros(grid.shape, np.min_scalar_type(max(values.values(), default=0)))
+    names = {value: name for name, value in values.items()}
+    flags = []
+    for name, inside in sorted(wanted, key=lambda segment: -np.count_nonzero(segment[1])):
+        covered, counts = np.unique(mask[inside], return_counts=True)
+        flags += [
+            f"Segments '{names[other]}' and '{name}' overlap in {voxels} voxels, which went to the smaller."
+            for other, voxels in zip(covered.tolist(), counts)
+            if other not in (0, values[name])
+        ]
+        mask[inside] = values[name]
+    return Volume(mask, grid, tuple(flags), names=names)
+
+
+def _segments(path: Path) -> list[tuple[str, int, int]]:
+    fields = dict(re.findall(r"^(Segment\d+_\w+):=(.*?)\r?$", text_header(path), re.MULTILINE))
+    numbers = takewhile(lambda number: f"Segment{number}_Name" in fields, count())
+    with reading(path, "NRRD"):
+        # Before Slicer 4.11 each segment had a layer of its own, and the value 1.
+        return [
+            (
+                fields[f"Segment{number}_Name"],
+                int(fields.get(f"Segment{number}_Layer", number)),
+                int(fields.get(f"Segment{number}_LabelValue", 1)),
+            )
+            for number in numbers
+        ]
+
+
+def _reader(path: Path) -> sitk.ImageFileReader:
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.SetImageIO("NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
+    reader.ReadImageInformation()
+    return reader
+
+
+def _has_byte_components(path: Path) -> bool:
+    return bool(_reader(path).GetPixelID() == sitk.sitkVectorUInt8)
+
+
+def _read_stack(path: Path) -> tuple[np.ndarray, Grid]:
+    """All of a file's volumes, indexed [volume, i, j, k]."""
+    with reading(path, "NRRD or MetaImage"):
+        reader = _reader(path)
+        size, components = reader.GetSize(), reader.GetNumberOfComponents()
+        check_size(path, size if components == 1 else (*size, components))
+        if components > 1 and len(size) > 3:
+            raise UserError(path, "it has five axes", "Save one 3D volume from it.")
+        image = reader.Execute()
+    voxels = sitk.GetArrayFromImage(image)
+    if components > 1:
+        stack = voxels.T
+    else:
+        stack = voxels.reshape(math.prod(size[3:]), *size[2::-1]).transpose(0, 3, 2, 1)
+    unit = re.search(r'^space units: *"(\w+)"', text_header(path), re.MULTILINE)
+    scale = _MILLIMETRES_PER_UNIT.get(unit[1].lower(), 1.0) if unit else 1.0
+    direction = np.reshape(image.GetDirection(), (len(size), len(size)))[:3, :3]
+    spacing, origin = np.multiply(image.GetSpacing()[:3], scale), np.multiply(image.GetOrigin()[:3], scale)
+    return stack, Grid.of(size[:3], spacing, direction, origin)

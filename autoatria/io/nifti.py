@@ -1,0 +1,102 @@
+"""NIfTI-1 and NIfTI-2, through nibabel: ITK reads cut-off files without a word and hides NaN."""
+
+import gzip
+import logging
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+
+from autoatria.errors import UserError, reading
+from autoatria.geometry.correction import Geometry
+from autoatria.geometry.grid import LPS_TO_RAS, Grid
+from autoatria.io.volume import Volume, check_size, colour_error, pick_volume
+from autoatria.storage import atomic
+
+_MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
+_CHUNK_BYTES = 1 << 22
+_SPATIAL_FIELDS = (
+    "pixdim xyzt_units qform_code quatern_b quatern_c quatern_d qoffset_x qoffset_y qoffset_z "
+    "sform_code srow_x srow_y srow_z"
+)
+_QUIET = logging.Logger("autoatria.nifti", logging.CRITICAL + 1)
+
+
+def read_nifti(path: Path, choice: int | None) -> Volume:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with reading(path, "NIfTI"), opener(path, "rb") as file:
+        start = file.read(nibabel.Nifti2Header.sizeof_hdr)
+        kind = nibabel.Nifti2Header if nibabel.Nifti2Header.may_contain_header(start) else nibabel.Nifti1Header
+        header = kind(start[: kind.sizeof_hdr], check=False)
+        has_spacing = bool(header["pixdim"][1:4].all())
+        header.check_fix(logger=_QUIET)
+        shape, dtype = header.get_data_shape(), header.get_data_dtype()
+        check_size(path, shape)
+        if dtype.kind not in "iuf":
+            raise colour_error(path)
+        count, size = math.prod(shape[3:]), math.prod(shape[:3]) * dtype.itemsize
+        offset = max(header.get_data_offset(), header.single_vox_offset)
+        file.seek(offset + pick_volume(path, count, choice) * size)
+        content = np.empty(size, np.uint8)
+        for first in range(0, size, _CHUNK_BYTES):
+            chunk = content[first : first + _CHUNK_BYTES]
+            if file.readinto(chunk) < len(chunk):
+                raise EOFError("the file ends before its last voxel")
+        # gzip compares its checksum only on reaching the end.
+        while file.read(_CHUNK_BYTES):
+            pass
+        voxels = content.view(dtype).astype(dtype.newbyteorder("="), copy=False).reshape(shape[:3], order="F")
+        slope, intercept = header.get_slope_inter()
+        if slope is not None and (slope, intercept) != (1, 0):
+            voxels = voxels.astype(np.float32)
+            voxels *= slope
+            voxels += intercept
+        if not has_spacing and not header["sform_code"]:
+            raise UserError(path, "its header has no usable voxel size", "Export it again.")
+        grid, flags = _grid(header, shape[:3])
+        return Volume(voxels, grid, flags, header, _declared(header))
+
+
+def _grid(header: Any, shape: tuple[int, ...]) -> tuple[Grid, tuple[str, ...]]:
+    unit = _MILLIMETRES_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
+    to_lps_mm = np.diag([unit, unit, unit, 1]) @ LPS_TO_RAS
+    forms = header.get_sform(coded=True), header.get_qform(coded=True)
+    grids = [Grid(shape, to_lps_mm @ affine) for affine, code in forms if code]
+    if not grids:
+        flag = "The header gives no orientation, so LPS was assumed: set orientation= if that is wrong."
+        return Grid.of(shape, header["pixdim"][1:4] * unit, np.eye(3)), (flag,)
+    if (apart := grids[0].distance_to(grids[-1])) > grids[0].spacing.min():
+        flag = f"The header's qform and sform disagree by {apart:.1f} mm. The sform was used: check the mesh."
+        return grids[0], (flag,)
+    return grids[0], ()
+
+
+def _declared(header: Any) -> Geometry | None:
+    match = re.fullmatch(r"truly spacing=(\S+) orientation=(\w+)", header["descrip"].item().decode("latin1"))
+    return Geometry.model_validate({"spacing": match[1], "orientation": match[2]}) if match else None
+
+
+def write_nifti(path: Path, volume: Volume) -> None:
+    """Write `.nii.gz` or `.nii`. The same volume always gives the same bytes."""
+    header = nibabel.Nifti1Header()
+    header.set_data_shape(volume.voxels.shape)
+    header.set_data_dtype(volume.voxels.dtype)
+    if volume.nifti_header is None:
+        header.set_qform(LPS_TO_RAS @ volume.grid.affine, code="scanner")
+        header.set_sform(LPS_TO_RAS @ volume.grid.affine, code="scanner")
+        header.set_xyzt_units("mm")
+    else:
+        for name in _SPATIAL_FIELDS.split():
+            header[name] = volume.nifti_header[name]
+    if volume.declared:
+        header["descrip"] = f"truly {volume.declared}"
+    image = nibabel.Nifti1Image(volume.voxels, None, header)
+    with atomic(path) as partial, partial.open("wb") as file:
+        if path.suffix == ".gz":
+            with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as packed:
+                image.to_stream(packed)
+        else:
+            image.to_stream(file)

@@ -1,0 +1,144 @@
+"""The one reader: any supported file or DICOM series to a checked image or mask."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from autoatria.errors import UserError, raise_together, reading
+from autoatria.geometry.box import Box
+from autoatria.geometry.grid import Grid
+from autoatria.geometry.orientation import Turn
+from autoatria.io import dicom
+from autoatria.io.files import NIFTI_SUFFIXES, SUFFIXES, volume_suffix, walk, with_data_file
+from autoatria.io.volume import Volume, check_grid
+
+# A path is a volume file, a multi-frame DICOM file, or a folder that holds one DICOM volume.
+Source = Path | dicom.Series
+
+MAX_LABELS = 255
+_ROUNDING_VOXELS = 0.1
+_ROUNDING_LABEL = 0.01
+
+
+def source_files(source: Source) -> tuple[Path, ...]:
+    if isinstance(source, dicom.Series):
+        return source.files
+    return tuple(walk(source)) if source.is_dir() else with_data_file(source)
+
+
+def read_image(source: Source, choice: int | None = None) -> Volume:
+    """`choice` picks among the time points or echoes of a source that has several."""
+    volume = _read(source, choice)
+    voxels = volume.voxels
+    if not (np.isfinite(voxels.min()) and np.isfinite(voxels.max())):
+        finite = np.isfinite(voxels)
+        missing = voxels.size - np.count_nonzero(finite)
+        np.copyto(voxels, voxels.min(where=finite, initial=np.inf), where=~finite)
+        flag = f"{missing} voxels were NaN or infinite and were filled with the darkest value: check the scan."
+        volume = replace(volume, flags=(*volume.flags, flag))
+    if voxels.min() == voxels.max():
+        raise UserError(source, "the image is constant: every voxel has one value", "Export it again.")
+    return volume
+
+
+def segment_labels(path: Path) -> dict[str, int]:
+    """The named segments of a Slicer segmentation, from its header. Other masks have none."""
+    if not volume_suffix(path).endswith((".nrrd", ".nhdr")):
+        return {}
+    from autoatria.io import itk
+
+    return itk.segment_labels(path)
+
+
+def read_mask(path: Path, segments: Mapping[str, int] | None = None) -> Volume:
+    """Whole, unsigned labels. `segments` says which Slicer segments to take, and under which values."""
+    if own := segment_labels(path):
+        from autoatria.io.itk import read_segments
+
+        volume = read_segments(path, segments or distinct_values([own]))
+        check_grid(path, volume.grid)
+        return volume
+    volume = _read(path, None)
+    labels = volume.voxels
+    if labels.dtype.kind == "f":
+        labels = np.rint(labels)
+        if not np.abs(labels - volume.voxels).max() <= _ROUNDING_LABEL:
+            raise UserError(path, "it is a soft mask: its values are not whole numbers", "Threshold it first.")
+    if labels.min() < 0:
+        raise UserError(path, "it has negative values, as a scan would", "Give a mask with background 0.")
+    if labels.max() > MAX_LABELS and len(np.unique(labels[labels > 0])) > MAX_LABELS:
+        cause = f"it has over {MAX_LABELS} different values, as a scan would"
+        raise UserError(path, cause, "Check that images and masks are not swapped.")
+    return replace(volume, voxels=labels.astype(np.min_scalar_type(int(labels.max())), copy=False))
+
+
+def distinct_values(files: list[dict[str, int]], taken: Mapping[str, int] | None = None) -> dict[str, int]:
+    """One value a segment name, in any letter case: Slicer's own, unless another name has it."""
+    values = dict(taken or {})
+    for segments in files:
+        for name, value in segments.items():
+            if name.casefold() not in map(str.casefold, values):
+                values[name] = max(values.values()) + 1 if value in values.values() else value
+    return values
+
+
+def on_grid(volume: Volume, grid: Grid, subject: object, partner: object) -> np.ndarray:
+    """A volume's voxels in the order of `grid`. Only rounding and axis order may differ.
+
+    Slicer crops its segmentations, so those may cover just a part of the grid.
+    """
+    turn = Turn(*volume.grid.axes_along(grid.direction))
+    voxels, own = turn.apply(volume.voxels), turn.apply_to_grid(volume.grid)
+    remedy = "Save it on the same grid."
+    box = Box.whole(own.shape)
+    if volume.names:
+        box = box.shifted(np.rint(np.linalg.solve(grid.affine, own.affine[:, 3])[:3]).astype(int))
+    elif own.shape != grid.shape:
+        sizes = [" × ".join(map(str, shape)) for shape in (own.shape, grid.shape)]
+        raise UserError(subject, f"it has {sizes[0]} voxels, but {partner} has {sizes[1]}", remedy)
+    if (apart := own.distance_to(grid.cropped(box.slices))) > _ROUNDING_VOXELS * grid.spacing.min():
+        raise UserError(subject, f"its voxels lie up to {apart:.2f} mm from those of {partner}", remedy)
+    if not volume.names:
+        return voxels
+    shared = box & Box.whole(grid.shape)
+    whole = np.zeros(grid.shape, voxels.dtype)
+    whole[shared.slices] = voxels[shared.within(box)]
+    if np.count_nonzero(whole) < np.count_nonzero(voxels):
+        raise UserError(subject, f"its segments reach outside {partner}", remedy)
+    return whole
+
+
+def _read(source: Source, choice: int | None) -> Volume:
+    if isinstance(source, dicom.Series):
+        volume = dicom.read_series(source, choice)
+    else:
+        with reading(source, "data"):
+            if source.stat().st_size == 0 and source.is_file():
+                raise UserError(source, "the file is empty", "Copy or export it again.")
+        # Each library loads only when a file needs it.
+        if source.is_dir() or not volume_suffix(source):
+            volume = dicom.read_series(_only_series(source), choice)
+        elif volume_suffix(source) in NIFTI_SUFFIXES:
+            from autoatria.io.nifti import read_nifti
+
+            volume = read_nifti(source, choice)
+        else:
+            from autoatria.io.itk import read_itk
+
+            volume = read_itk(source, choice)
+    check_grid(source, volume.grid)
+    return volume
+
+
+def _only_series(path: Path) -> dicom.Series:
+    found, unreadable = dicom.find_series(file for file in source_files(path) if dicom.is_dicom(file))
+    raise_together(path, unreadable)
+    if not found:
+        raise UserError(path, "it is not a scan", f"Give DICOM or one of {', '.join(SUFFIXES)}.")
+    volumes = [series for series in found if series.is_volume] or found
+    if len(volumes) > 1:
+        cause = f"it holds DICOM series {', '.join(series.number for series in volumes)}"
+        raise UserError(path, cause, "Keep only the series that was labelled in this folder.")
+    return volumes[0]

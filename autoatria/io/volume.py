@@ -1,0 +1,60 @@
+"""A volume in memory, and the checks that every format shares."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from autoatria.errors import UserError
+from autoatria.geometry.correction import Geometry
+from autoatria.geometry.grid import Grid
+
+MAX_VOXELS = 2**30
+MAX_SIDE = 4096
+MAX_SHEAR = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    voxels: np.ndarray
+    grid: Grid
+    flags: tuple[str, ...] = ()
+    # A mask takes both of a NIfTI scan's transforms from here, so that it overlays in every viewer.
+    nifti_header: Any = None
+    # Our own masks say in their header what its true geometry is.
+    declared: Geometry | None = None
+    names: dict[int, str] = field(default_factory=dict)
+
+
+def check_size(subject: object, shape: Sequence[int]) -> None:
+    """Call this with the header's word, before any voxel is read. Axes past the third are time points."""
+    size = " × ".join(map(str, shape))
+    if math.prod(map(int, shape)) > MAX_VOXELS or max(shape[:3]) > MAX_SIDE:
+        cause = f"its {size} voxels are past the limit of {MAX_VOXELS:,}, or {MAX_SIDE} along one axis"
+        raise UserError(subject, cause, "Crop it, or export it again if the header is damaged.")
+    if len(shape) < 3 or min(shape[:3]) < 2:
+        raise UserError(subject, f"it is one slice ({size}), not a volume", "Give the whole 3D scan.")
+
+
+def check_grid(subject: object, grid: Grid) -> None:
+    if not np.isfinite(grid.affine).all() or grid.spacing.min() <= 0:
+        raise UserError(subject, "its header has no usable voxel size", "Export it again.")
+    if grid.shear > MAX_SHEAR:
+        cause = f"its axes are sheared by {np.degrees(np.arcsin(min(grid.shear, 1))):.1f}°"
+        raise UserError(subject, cause, "Resample it to a rectangular grid, for example in 3D Slicer.")
+
+
+def colour_error(subject: object) -> UserError:
+    return UserError(subject, "it holds RGB colour or complex values", "Give the grey magnitude scan.")
+
+
+def pick_volume(subject: object, count: int, choice: int | None, kinds: str = "time points") -> int:
+    """Which of a file's volumes to read. A file with only one ignores the setting."""
+    if count == 1:
+        return 0
+    if choice is None or choice >= count:
+        remedy = f"Pick one with volume=0 to volume={count - 1}."
+        raise UserError(subject, f"it holds {count} volumes ({kinds})", remedy)
+    return choice

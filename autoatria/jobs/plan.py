@@ -1,0 +1,118 @@
+"""`plan_and_preprocess`."""
+
+from collections import Counter
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from autoatria import console
+from autoatria.datasets.case import Dataset
+from autoatria.datasets.layouts import find_dataset
+from autoatria.datasets.splits import Splits, adopt_splits, group_cases, make_splits
+from autoatria.errors import UserError
+from autoatria.inference.model import ModelFolder
+from autoatria.planning.duplicates import find_duplicates
+from autoatria.planning.fingerprint import Fingerprint
+from autoatria.planning.plan import HEADING, Plan
+from autoatria.planning.planner import Planner, PlannerSettings
+from autoatria.planning.survey import survey
+from autoatria.planning.work import Prepared, WorkFolder
+from autoatria.storage import locked, write_bytes
+
+
+def plan_dataset(root: Path, work: WorkFolder, settings: PlannerSettings) -> Plan:
+    dataset = find_dataset(root)
+    console.say(f"{root}: {len(dataset.cases)} cases in the {dataset.layout} layout.")
+    for note in dataset.notes:
+        console.say(note)
+    busy = UserError(work.root, "another command is using it", "Wait for that to end, or use another -w.")
+    with ExitStack() as locks:
+        for lock in (work.lock("plan"), *work.lock("plan").parent.glob("fold_*")):
+            locks.enter_context(locked(lock, busy))
+        fingerprint, sources = survey(root, dataset, settings, work.cache)
+        _describe_cases(fingerprint)
+        planner = Planner(fingerprint, settings)
+        planned = planner.plan()
+        for reason in planner.reasons:
+            console.say(reason)
+        prepared = Prepared(_with_edits(work, planned), fingerprint, _split(dataset, fingerprint, work, settings))
+        _protect_model(work, prepared, settings.overwrite)
+
+        write_bytes(work.unfinished, b"")
+        if prepared.plan is planned:
+            if work.plan.exists() and not _same_text(work.plan, work.planned):
+                console.warn(f"The plan has changed, so your edited one is now {_set_aside(work.plan)}.")
+            planned.save(work.planned, HEADING)
+            planned.save(work.plan, HEADING)
+        fingerprint.save(work.fingerprint)
+        prepared.splits.save(work.splits)
+        sources.save(work.sources)
+        work.cache.keep_only(fingerprint.cases)
+        work.unfinished.unlink()
+    console.say(f"The plan is in {work.plan}.")
+    return prepared.plan
+
+
+def _describe_cases(fingerprint: Fingerprint) -> None:
+    for correction, cases in Counter(case.correction for case in fingerprint.cases if case.correction).items():
+        console.say(f"Corrected {cases} headers: {correction}.")
+    for case in fingerprint.cases:
+        for flag in case.flags:
+            console.warn(f"{case.name}: {flag}")
+        if absent := [name for label, name in fingerprint.names.items() if label not in case.structures]:
+            what = f"has no {', '.join(absent)}" if case.structures else "is empty"
+            console.warn(f"{case.name}: its mask {what}. It trains as such and scores 0: label it or move it out.")
+
+
+def _split(dataset: Dataset, fingerprint: Fingerprint, work: WorkFolder, settings: PlannerSettings) -> Splits:
+    names = [case.name for case in fingerprint.cases]
+    signatures = np.stack([np.array(work.cache.read(case, "signature")) for case in fingerprint.cases])
+    links = []
+    for first, second, likeness in find_duplicates(names, signatures):
+        console.warn(f"{first} and {second} look like one scan (correlation {likeness:.3f}): kept together.")
+        links.append((first, second))
+    first_of: dict[str, str] = {}
+    links += [(first_of.setdefault(case.patient, case.name), case.name) for case in dataset.cases if case.patient]
+    groups = group_cases(names, links)
+    if dataset.splits:
+        splits, notes = adopt_splits(dataset.splits, groups, dataset.manifests[-1])
+        for note in notes:
+            console.warn(note)
+        console.say(f"Folds: {len(splits.folds)}, from {dataset.manifests[-1]}.")
+        return splits
+    splits = make_splits(groups, settings.folds, settings.seed)
+    if not splits.folds:
+        console.say("Folds: none, because one patient can't be split. Training uses fold=all, with no score.")
+    else:
+        only = "only " * (len(splits.folds) < settings.folds)
+        console.say(f"Folds: {only}{len(splits.folds)}, over {len(groups)} separate scans or patients.")
+    return splits
+
+
+def _same_text(first: Path, second: Path) -> bool:
+    return second.exists() and first.read_bytes() == second.read_bytes()
+
+
+def _with_edits(work: WorkFolder, planned: Plan) -> Plan:
+    """The user's edited plan stands for as long as the planner would write what it wrote before."""
+    if work.plan.exists() and work.planned.exists() and not _same_text(work.plan, work.planned):
+        if Plan.load(work.planned) == planned:
+            console.say(f"Keeping your edits to {work.plan}. Delete that file to get the plan above.")
+            return Plan.load(work.plan)
+    return planned
+
+
+def _protect_model(work: WorkFolder, prepared: Prepared, overwrite: bool) -> None:
+    model = ModelFolder(work.model)
+    if model.has_weights() and (change := model.load_manifest().differs_from(prepared)):
+        if not overwrite:
+            remedy = "Plan into another folder with -w, or set overwrite=true to move the old model aside."
+            raise UserError(work.root, f"its model was trained before {change} changed", remedy)
+        console.say(f"The old model is now {_set_aside(work.model)}; predict -m still takes it.")
+
+
+def _set_aside(path: Path) -> Path:
+    names = (path.with_stem(f"{path.stem}_old{number}") for number in count(1))
+    return path.rename(next(name for name in names if not name.exists()))

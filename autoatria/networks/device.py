@@ -1,0 +1,61 @@
+"""Choosing where networks run, and in what precision."""
+
+import ctypes
+import platform
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+
+from autoatria.errors import UserError
+
+Module = TypeVar("Module", bound=torch.nn.Module)
+
+
+@dataclass(frozen=True)
+class Device:
+    where: torch.device
+    dtype: torch.dtype
+
+    @classmethod
+    def choose(cls, name: str = "auto", precision: str = "auto") -> "Device":
+        if name == "auto":
+            name = "cuda" if torch.cuda.is_available() else "cpu"
+        device = torch.device(name)
+        if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+            cause = f"PyTorch {torch.__version__} sees {torch.cuda.device_count()} CUDA devices"
+            raise UserError(f"device={name}", cause, "Use device=cpu, or check the driver and the PyTorch build.")
+        return cls(device, _fastest_dtype(device) if precision == "auto" else getattr(torch, precision))
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.where.type == "cuda"
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.where.type, self.dtype, enabled=self.dtype != torch.float32)
+
+    def place(self, network: Module) -> Module:
+        return network.to(self.where, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+
+    def synchronize(self) -> None:
+        if self.is_gpu:
+            torch.cuda.synchronize(self.where)
+
+    def __str__(self) -> str:
+        name = torch.cuda.get_device_name(self.where) if self.is_gpu else f"CPU, {torch.get_num_threads()} threads"
+        return f"{name}, {str(self.dtype).removeprefix('torch.')}"
+
+
+def _fastest_dtype(device: torch.device) -> torch.dtype:
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    # Without these instructions bfloat16 is emulated, and slower than float32.
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def reuse_freed_memory() -> None:
+    """glibc hands large blocks back to the kernel at once; faulting them in again slows a CPU step by a fifth."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)

@@ -1,0 +1,20 @@
+"""Layers that the architectures share."""
+
+import torch
+from torch import Tensor, nn
+
+
+class Conv(nn.Conv3d):
+    """Keeps the size, or divides it by the stride."""
+
+    def __init__(
+        self, inputs: int, outputs: int, kernel: tuple[int, ...], stride: tuple[int, ...] = (1, 1, 1), bias: bool = True
+    ) -> None:
+        padding = tuple((size - 1) // 2 for size in kernel)
+        super().__init__(inputs, outputs, kernel, stride, padding, bias=bias)  # type: ignore[arg-type]
+
+    def forward(self, x: Tensor) -> Tensor:
+        # For one small float32 input, PyTorch would leave oneDNN for a path many times slower.
+        if x.is_cpu and len(x) == 1 and not torch.is_autocast_enabled("cpu") and torch.backends.mkldnn.is_available():
+            return torch.mkldnn_convolution(x, self.weight, self.bias, self.padding, self.stride, self.dilation, 1)  # type: ignore[arg-type]
+        return super().forward(x)

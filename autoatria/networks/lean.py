@@ -1,0 +1,64 @@
+"""The default: a residual U-Net that does no convolution at full resolution.
+
+A strided stem halves the grid at once, and the head gives a logit for each voxel of a cell.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from autoatria.networks.layers import Conv
+from autoatria.networks.spec import Layout
+
+_WIDENING = (1, 3, 6, 8, 8)
+_MAX_WIDTH = 320
+_BACKGROUND_LOGIT = 2.0
+
+
+def _unit(inputs: int, outputs: int, kernel: tuple[int, ...], stride: tuple[int, ...] = (1, 1, 1)) -> nn.Module:
+    return nn.Sequential(Conv(inputs, outputs, kernel, stride, bias=False), nn.BatchNorm3d(outputs), nn.ReLU(True))
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int, kernel: tuple[int, ...]) -> None:
+        super().__init__()
+        self.unit = _unit(width, width, kernel)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.unit(x)
+
+
+class Network(nn.Module):
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.strides, self.classes = layout.strides, layout.classes
+        widths = [
+            min(layout.width * _WIDENING[min(level, len(_WIDENING) - 1)], _MAX_WIDTH)
+            for level in range(len(layout.strides))
+        ]
+        self.encoder = nn.ModuleList()
+        for level, (stride, kernel, width) in enumerate(zip(layout.strides, layout.kernels, widths)):
+            if level == 0:
+                down = _unit(layout.channels, width, tuple(2 * s if s > 1 else k for s, k in zip(stride, kernel)), stride)
+            else:
+                down = _unit(widths[level - 1], width, tuple(max(k, 2 * s - 1) for s, k in zip(stride, kernel)), stride)
+            self.encoder.append(nn.Sequential(down, *(Residual(width, kernel) for _ in range(1 + (level > 1)))))
+        self.narrow = nn.ModuleList(Conv(deep, shallow, (1, 1, 1)) for shallow, deep in zip(widths, widths[1:]))
+        self.decoder = nn.ModuleList(Residual(width, kernel) for width, kernel in zip(widths[:-1], layout.kernels))
+        self.head = Conv(widths[0], layout.classes * math.prod(layout.strides[0]), layout.kernels[0])
+        with torch.no_grad():
+            # Most voxels are background; starting there saves the first steps.
+            self.head.get_parameter("bias").zero_().view(layout.classes, -1)[0] = _BACKGROUND_LOGIT
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips = []
+        for level in self.encoder:
+            x = level(x)
+            skips.append(x)
+        for index in reversed(range(len(self.decoder))):
+            raised = functional.interpolate(self.narrow[index](x), scale_factor=tuple(map(float, self.strides[index + 1])))
+            x = self.decoder[index](skips[index] + raised)
+        cells = self.head(x).unflatten(1, (self.classes, *self.strides[0]))
+        return cells.permute(0, 1, 5, 2, 6, 3, 7, 4).flatten(6, 7).flatten(4, 5).flatten(2, 3)

@@ -1,0 +1,44 @@
+"""What it takes to rebuild a network. Importing this does not load torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import AfterValidator, PositiveInt
+
+from autoatria.storage import Record
+
+if TYPE_CHECKING:
+    from torch import nn
+
+# Each is a module of this package, with a class `Network(layout)` whose output layers are named `head`.
+ARCHITECTURES = ("lean",)
+
+
+def _known(name: str) -> str:
+    if name.lower() not in ARCHITECTURES:
+        raise ValueError(f"the architectures are {', '.join(ARCHITECTURES)}")
+    return name.lower()
+
+
+Architecture = Annotated[str, AfterValidator(_known)]
+
+
+@dataclass(frozen=True)
+class Layout:
+    channels: int
+    classes: int
+    # Of the first level; each architecture widens the deeper ones in its own way.
+    width: int
+    strides: Sequence[tuple[int, int, int]]
+    kernels: Sequence[tuple[int, int, int]]
+
+
+class NetworkSpec(Record):
+    architecture: Architecture
+    width: PositiveInt
+
+    def build(self, channels: int, classes: int, strides: Sequence, kernels: Sequence) -> "nn.Module":
+        module = import_module(f"autoatria.networks.{self.architecture}")
+        return module.Network(Layout(channels, classes, self.width, strides, kernels))

@@ -1,0 +1,1 @@
+"""Fingerprint, planner, cache and the one preprocessing path."""

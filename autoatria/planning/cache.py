@@ -1,0 +1,64 @@
+"""Each case's voxels as `.npy` files that training can memory-map. Reading them needs only numpy."""
+
+import re
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from autoatria.planning.fingerprint import CasePrint
+from autoatria.planning.preprocess import Scan
+from autoatria.storage import atomic
+
+
+@dataclass(frozen=True)
+class Cache:
+    """An entry is named by a digest of its files and of how they were read, so it can't go stale."""
+
+    folder: Path
+
+    def store(self, case: CasePrint, scan: Scan, mask: np.ndarray, signature: np.ndarray) -> None:
+        arrays = {f"image_{index}": voxels for index, voxels in enumerate(scan.channels)}
+        for name, array in {**arrays, "mask": mask, "signature": signature}.items():
+            self.write(case, name, array)
+        # Written last: its presence says that the entry is whole.
+        case.save(self.folder / case.key / "case.json")
+
+    def find(self, key: str) -> CasePrint | None:
+        path = self.folder / key / "case.json"
+        case = CasePrint.load(path) if path.exists() else None
+        return case if case and self.is_whole(case) else None
+
+    def is_whole(self, case: CasePrint) -> bool:
+        names = ["mask", "signature", *(f"image_{index}" for index in range(len(case.limits)))]
+        return all(self.has(case, name) for name in names)
+
+    def has(self, case: CasePrint, name: str) -> bool:
+        try:
+            self.read(case, name)
+        except (OSError, ValueError, EOFError):
+            return False
+        return True
+
+    def write(self, case: CasePrint, name: str, array: np.ndarray) -> None:
+        with atomic(self._path(case, name)) as partial:
+            np.save(partial, np.ascontiguousarray(array))
+
+    def read(self, case: CasePrint, name: str) -> np.ndarray:
+        """Mapped anew on each call, so that a process never holds the pages of every case."""
+        return np.load(self._path(case, name), mmap_mode="r")
+
+    def scan(self, case: CasePrint) -> Scan:
+        channels = [self.read(case, f"image_{index}") for index in range(len(case.limits))]
+        return Scan(channels, np.array(case.spacing), case.limits)
+
+    def keep_only(self, cases: Iterable[CasePrint]) -> None:
+        keys = {case.key for case in cases}
+        for entry in self.folder.iterdir():
+            if re.fullmatch(r"case-[0-9a-f]{16}", entry.name) and entry.name not in keys:
+                shutil.rmtree(entry)
+
+    def _path(self, case: CasePrint, name: str) -> Path:
+        return self.folder / case.key / f"{name}.npy"

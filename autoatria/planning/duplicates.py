@@ -1,0 +1,38 @@
+"""Finding scans that are one scan twice, even if rescaled, cropped, resampled or labelled anew."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from autoatria.geometry.box import Box
+from autoatria.geometry.resample import resample
+from autoatria.planning.preprocess import Scan
+
+_SIDE = 20
+SAME_SCAN = 0.9
+
+
+def signature(scan: Scan, mask: np.ndarray) -> np.ndarray:
+    """Two thumbnails of fine detail: the whole scan, and the structures' surroundings, which survive a crop."""
+    views = [(np.zeros(3), np.array(scan.shape, float))]
+    if box := Box.bounding(mask):
+        # Moments barely move when a mask is drawn again; its bounding box does.
+        points = np.argwhere(mask[box.slices]) + box.low + 0.5
+        size = 4 * points.std(axis=0) + 2
+        views.append((points.mean(axis=0) - size / 2, size))
+    thumbnails = np.zeros((2, _SIDE**3), np.float32)
+    for thumbnail, (corner, size) in zip(thumbnails, views):
+        small = resample(scan.channels[0], size / _SIDE, Box.whole((_SIDE,) * 3), start=-corner)
+        small = small.clip(*scan.limits[0]).astype(np.float64)
+        # All hearts look alike at a distance, so only the detail counts.
+        detail = (small - ndimage.gaussian_filter(small, 1.0)).ravel()
+        thumbnail[:] = detail / max(float(np.linalg.norm(detail)), 1e-30)
+    return thumbnails
+
+
+def find_duplicates(names: Sequence[str], signatures: np.ndarray) -> list[tuple[str, str, float]]:
+    """Pairs of cases whose thumbnails correlate as only one scan's do."""
+    likeness = np.maximum(*(view @ view.T for view in signatures.transpose(1, 0, 2)))
+    pairs = np.argwhere(np.triu(likeness, 1) > SAME_SCAN)
+    return [(names[first], names[second], float(likeness[first, second])) for first, second in pairs]

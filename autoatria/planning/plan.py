@@ -1,0 +1,88 @@
+"""The plan: every decision that follows from the dataset. `plan.yaml` is this, and may be edited."""
+
+import math
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from autoatria.geometry.correction import Correction
+from autoatria.settings import Millimetres, Voxels
+from autoatria.storage import Record, Stored
+
+HEADING = """\
+# You may edit this plan before training. docs/datasets.md explains each field.
+# Triples run along the patient's left-right, front-back and foot-head axes.
+"""
+
+
+class CleanUp(Record):
+    largest_component: bool
+    fill_holes: bool
+    opening_radius: NonNegativeInt = 0
+
+
+class Structure(Record):
+    name: str
+    label: PositiveInt
+    smallest_ml: float
+    largest_ml: float
+    clean_up: CleanUp
+
+
+class Hounsfield(Record):
+    """CT values mean the same in every scan, so the training structures fix their scaling."""
+
+    window: tuple[float, float]
+    mean: float
+    std: PositiveFloat
+
+
+class Channel(Record):
+    name: str
+    hounsfield: Hounsfield | None = None
+
+
+class Stage(Record):
+    """The grid that one network sees, and its stride and kernel at each level."""
+
+    spacing: Millimetres
+    size_mm: Millimetres
+    strides: Annotated[list[Voxels], Field(min_length=1)]
+    kernels: list[Voxels]
+
+    @model_validator(mode="after")
+    def _levels_agree(self) -> Self:
+        if len(self.kernels) != len(self.strides) or any(n % 2 == 0 for k in self.kernels for n in k):
+            raise ValueError("there must be one kernel for each stride, and kernel sizes must be odd")
+        return self
+
+    @property
+    def multiple(self) -> np.ndarray:
+        """The network takes any shape that this divides."""
+        return np.prod(self.strides, axis=0)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        blocks = np.divide(self.size_mm, self.spacing) / self.multiple
+        return tuple(math.ceil(count - 1e-3) * int(n) for count, n in zip(blocks, self.multiple))
+
+    def __str__(self) -> str:
+        return f"{triple(self.shape)} voxels of {triple(self.spacing)} mm"
+
+
+class Plan(Stored):
+    structures: Annotated[list[Structure], Field(min_length=1)]
+    channels: Annotated[list[Channel], Field(min_length=1)]
+    locator: Stage | None
+    roi: Stage
+    largest_scan_mm: Millimetres
+    corrections: list[Correction]
+
+    @property
+    def names(self) -> dict[int, str]:
+        return {structure.label: structure.name for structure in self.structures}
+
+
+def triple(values: object) -> str:
+    return " × ".join(f"{value:.4g}" for value in np.ravel(np.asarray(values)))

@@ -1,0 +1,179 @@
+"""From a fingerprint to a plan, with the reason for each decision."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from autoatria.datasets.corrections import ReadingSettings
+from autoatria.datasets.labels import LabelText
+from autoatria.planning.fingerprint import Fingerprint
+from autoatria.planning.plan import Channel, CleanUp, Hounsfield, Plan, Stage, Structure, triple
+from autoatria.planning.topology import coarsened, lay_out
+from autoatria.settings import AnyCase, Fraction, Millimetres, checked, merged, preset_layers
+from autoatria.storage import Record
+
+_AIR_HU = (-3100, -700)
+
+
+class RoiRule(Record):
+    spacing: Millimetres | None
+    thick_ratio: PositiveFloat
+    margin: NonNegativeFloat
+    margin_voxels: NonNegativeInt
+    max_voxels: PositiveInt
+
+
+class LocatorRule(Record):
+    voxels_across: PositiveFloat
+    max_voxels: PositiveInt
+
+
+class CleanUpRule(Record):
+    largest_component: bool | Literal["auto"]
+    fill_holes: bool | Literal["auto"]
+    opening_radius: NonNegativeInt
+    tolerance: Fraction
+
+
+class PlannerSettings(ReadingSettings):
+    """`planners/default.yaml` explains each setting."""
+
+    labels: LabelText | None
+    modality: Annotated[Literal["auto", "mri", "ct"], AnyCase]
+    folds: Annotated[int, Field(ge=2)]
+    seed: int
+    roi: RoiRule
+    locator: LocatorRule
+    clean_up: CleanUpRule
+    overwrite: bool = False
+
+
+def load_planner(planner: str | Path, settings: Mapping[str, Any]) -> PlannerSettings:
+    return checked(PlannerSettings, merged(*preset_layers("planner", planner), settings), f"planner={planner}")
+
+
+def is_planner_setting(key: str) -> bool:
+    """`roi` and `locator` head keys of the trainer too."""
+    head, _, rest = key.partition(".")
+    rules: dict[str, type[Record]] = {"roi": RoiRule, "locator": LocatorRule}
+    return rest in rules[head].model_fields if head in rules else head in PlannerSettings.model_fields
+
+
+@dataclass
+class Planner:
+    fingerprint: Fingerprint
+    settings: PlannerSettings
+
+    def __post_init__(self) -> None:
+        self.reasons: list[str] = []
+        self.cases = self.fingerprint.cases
+        self.labelled = [case for case in self.cases if case.bounds]
+        self.extents = np.array([np.multiply(case.box.shape, case.spacing) for case in self.labelled])
+        self.largest_scan = np.max([case.size_mm for case in self.cases], axis=0)
+
+    def plan(self) -> Plan:
+        spacing = self._target_spacing()
+        cuboid = self._cuboid(spacing)
+        roi = self._roi(spacing, np.minimum(cuboid, self.largest_scan))
+        corrections = [*dict.fromkeys(case.correction for case in self.cases if case.correction)]
+        return Plan(
+            locator=self._locator(roi, cuboid),
+            roi=roi,
+            channels=[self._channel(index) for index in range(len(self.cases[0].limits))],
+            structures=[self._structure(label, name) for label, name in self.fingerprint.names.items()],
+            largest_scan_mm=tuple(np.ceil(self.largest_scan)),
+            corrections=corrections,
+        )
+
+    def _target_spacing(self) -> np.ndarray:
+        if self.settings.roi.spacing:
+            self.reasons.append(f"Spacing: {triple(self.settings.roi.spacing)} mm, as set.")
+            return np.array(self.settings.roi.spacing)
+        spacings = np.array([case.spacing for case in self.cases])
+        target, reason = np.median(spacings, axis=0), "the median of the scans"
+        thick = target > self.settings.roi.thick_ratio * target.min()
+        if thick.any():
+            target = np.where(thick, np.maximum(np.percentile(spacings, 10, axis=0), target.min()), target)
+            reason += "; slices are thick, so that axis takes its 10th percentile and is pooled later"
+        self.reasons.append(f"Spacing: {triple(target)} mm, {reason}.")
+        return target
+
+    def _cuboid(self, spacing: np.ndarray) -> np.ndarray:
+        rule, largest = self.settings.roi, self.extents.max(axis=0)
+        margin = np.maximum(rule.margin * largest, rule.margin_voxels * spacing.min())
+        self.reasons.append(
+            f"Cuboid: the structures span up to {triple(largest)} mm, and get {triple(margin.round(1))} mm on each side."
+        )
+        return largest + 2 * margin
+
+    def _roi(self, spacing: np.ndarray, cuboid: np.ndarray) -> Stage:
+        full = lay_out(spacing, cuboid)
+        roi = coarsened(full, self.settings.roi.max_voxels)
+        note = "" if roi == full else ", coarser than the scans to stay under roi.max_voxels"
+        self.reasons.append(f"ROI network: {roi}{note}; {_levels(roi)}.")
+        return roi
+
+    def _locator(self, roi: Stage, cuboid: np.ndarray) -> Stage | None:
+        if (self.largest_scan <= np.maximum(cuboid, np.multiply(roi.shape, roi.spacing))).all():
+            self.reasons.append("Locator: left out, because the cuboid covers the whole of every scan.")
+            return None
+        rule = self.settings.locator
+        step = np.median(self.extents.prod(axis=1)) ** (1 / 3) / rule.voxels_across
+        spacing = np.maximum(roi.spacing, round(step, 2))
+        size = np.median([case.size_mm for case in self.cases], axis=0)
+        size *= min(1, (rule.max_voxels / np.prod(size / spacing)) ** (1 / 3))
+        locator = lay_out(spacing, size)
+        self.reasons.append(
+            f"Locator: {locator}, so that the structures are about {rule.voxels_across:g} voxels across; "
+            f"{_levels(locator)}."
+        )
+        return locator
+
+    def _channel(self, index: int) -> Channel:
+        stated = self.fingerprint.modalities[index] if index < len(self.fingerprint.modalities) else ""
+        if self.settings.modality != "auto":
+            stated = self.settings.modality
+        shows_air = all(_AIR_HU[0] < case.intensities[index].low < _AIR_HU[1] for case in self.cases)
+        if not (stated.upper().startswith("CT") if stated else shows_air):
+            self.reasons.append(f"Channel {index}: z-scored in each crop, because MRI has no fixed units.")
+            return Channel(name=stated or "MRI")
+        inside = [case.structure_intensities[index] for case in self.labelled]
+        means = [values.mean for values in inside]
+        std = max(float(np.sqrt(np.var(means) + np.mean([values.std**2 for values in inside]))), 1)
+        # Wide enough to keep the fat and muscle around a contrast-filled chamber apart.
+        window = min(-200, *(values.low for values in inside)), max(300, *(values.high for values in inside))
+        source = "stated" if stated else "every scan has air near -1000; modality=mri overrides this"
+        self.reasons.append(f"Channel {index}: CT ({source}), clipped to {window[0]:.0f} to {window[1]:.0f} HU.")
+        scaling = Hounsfield(window=window, mean=round(float(np.mean(means)), 1), std=round(max(std, (window[1] - window[0]) / 6), 1))
+        return Channel(name="CT", hounsfield=scaling)
+
+    def _structure(self, label: int, name: str) -> Structure:
+        rule = self.settings.clean_up
+        found = [case.structures[label] for case in self.cases if label in case.structures]
+        steps, verdicts = {}, []
+        for step, harm in (
+            ("largest_component", max(one.outside_largest_component for one in found)),
+            ("fill_holes", max(one.in_holes for one in found)),
+        ):
+            setting = getattr(rule, step)
+            steps[step] = harm <= rule.tolerance if setting == "auto" else setting
+            verdicts.append(f"{step} {'on' if steps[step] else 'off'} (changes a reference by up to {harm:.1%})")
+        volumes = [one.volume_ml for one in found]
+        self.reasons.append(
+            f"{name} (label {label}): {min(volumes):.3g} to {max(volumes):.3g} mL; {', '.join(verdicts)}."
+        )
+        return Structure(
+            name=name,
+            label=label,
+            smallest_ml=round(min(volumes), 4),
+            largest_ml=round(max(volumes), 4),
+            clean_up=CleanUp(**steps, opening_radius=rule.opening_radius),
+        )
+
+
+def _levels(stage: Stage) -> str:
+    return f"strides {' '.join(''.join(map(str, s)) for s in stage.strides)} halve it while there is room"

@@ -1,0 +1,91 @@
+"""The one way from a scan's voxels to a network's input, for training, validation and prediction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from autoatria.geometry.box import Box
+from autoatria.geometry.grid import Grid
+from autoatria.geometry.orientation import Turn
+from autoatria.geometry.resample import resample
+from autoatria.planning.plan import Channel
+
+_SAMPLE_VOXELS = 250_000
+# Keeps the noise of an empty region from being stretched into contrast.
+_MIN_STD = 0.02
+
+
+def thinned(voxels: np.ndarray) -> np.ndarray:
+    stride = max(1, int((voxels.size / _SAMPLE_VOXELS) ** (1 / 3)))
+    return voxels[::stride, ::stride, ::stride]
+
+
+def intensity_limits(voxels: np.ndarray) -> tuple[float, float]:
+    """A range that holds all tissue, but that a few extreme voxels can't move."""
+    low, high = np.percentile(thinned(voxels).astype(np.float64), (0.1, 99.9))
+    if high <= low:
+        low, high = voxels.min(), voxels.max()
+    return float(low), float(high) + 0.25 * (float(high) - float(low))
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Channels in LPS axis order, at their own resolution and with their own values."""
+
+    channels: Sequence[np.ndarray]
+    spacing: np.ndarray
+    limits: Sequence[tuple[float, float]]
+
+    @classmethod
+    def of(cls, channels: Sequence[np.ndarray], grid: Grid) -> "Scan":
+        turn = Turn.to_lps(grid)
+        turned = [turn.apply(voxels) for voxels in channels]
+        return cls(turned, grid.spacing[list(turn.order)].round(5), [intensity_limits(v) for v in turned])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.channels[0].shape
+
+    @property
+    def size_mm(self) -> np.ndarray:
+        return self.spacing * self.shape
+
+    def extent(self, spacing: ArrayLike) -> Box:
+        """The whole scan on the lattice of another spacing."""
+        return Box.whole(self.shape).scaled(self.spacing / spacing)
+
+
+def network_input(
+    scan: Scan, channels: Sequence[Channel], spacing: ArrayLike, window: Box, focus: Box
+) -> np.ndarray:
+    """Channels by `window.shape`, zero outside the scan.
+
+    MRI is z-scored over `focus`, so the rest of the field of view has no say.
+    """
+    extent = scan.extent(spacing)
+    inside, focus = window & extent, focus & extent
+    needed = inside | focus
+    result = np.zeros((len(channels), *window.shape), np.float32)
+    if 0 in inside.shape:
+        return result
+    for plane, voxels, limits, channel in zip(result, scan.channels, scan.limits, channels, strict=True):
+        ct = channel.hounsfield
+        low, high = ct.window if ct else limits
+        values = resample(voxels, spacing / scan.spacing, needed, convert=partial(_to_unit, low=low, high=high))
+        if ct:
+            mean, std = (ct.mean - low) / (high - low), ct.std / (high - low)
+        else:
+            sample = values[focus.within(needed)]
+            mean, std = float(sample.mean()), max(float(sample.std()), _MIN_STD)
+        plane[inside.within(window)] = (values[inside.within(needed)] - mean) / std
+    return result
+
+
+def _to_unit(voxels: np.ndarray, low: float, high: float) -> np.ndarray:
+    # Subtract before narrowing to float32, or a large offset would drown the signal.
+    values = np.subtract(voxels, low, dtype=np.result_type(voxels, np.float32), order="C")
+    values /= high - low
+    return values.clip(0, 1, out=values)

@@ -1,0 +1,60 @@
+"""Noticing that a dataset's files have changed since they were cached."""
+
+from pathlib import Path
+
+from autoatria.datasets.case import Dataset
+from autoatria.io.files import entries, volume_suffix
+from autoatria.storage import Record, Stored, digest_files
+
+
+class Stamp(Record):
+    size: int
+    modified_ns: int
+    digest: str
+
+    @classmethod
+    def of(cls, path: Path) -> "Stamp":
+        digest = digest_files([path])
+        return cls(size=path.stat().st_size, modified_ns=path.stat().st_mtime_ns, digest=digest)
+
+    def holds_for(self, path: Path) -> bool:
+        if not path.is_file():
+            return False
+        untouched = (path.stat().st_size, path.stat().st_mtime_ns) == (self.size, self.modified_ns)
+        return untouched or digest_files([path]) == self.digest
+
+
+class Sources(Stored):
+    root: str
+    files: dict[str, Stamp]
+    # The entries of each folder of cases.
+    folders: dict[str, list[str]]
+
+    @classmethod
+    def of(cls, root: Path, dataset: Dataset, stamps: dict[Path, Stamp]) -> "Sources":
+        stamps = stamps | {path: Stamp.of(path) for path in dataset.manifests}
+        masks = {case.masks[0].path.parent: case.name for case in dataset.cases}
+        folders = {folder.parent if folder.name == name else folder for folder, name in masks.items()}
+        return cls(
+            root=str(root.absolute()),
+            files={str(path.absolute()): stamp for path, stamp in stamps.items()},
+            folders={str(folder.absolute()): _listing(folder) for folder in sorted(folders - {root})},
+        )
+
+    def changed(self) -> list[str]:
+        """Nothing, if the dataset is out of reach: a work folder may move to a machine without it."""
+        if not any(Path(name).exists() for name in self.files):
+            return []
+        return [name for name, stamp in self.files.items() if not stamp.holds_for(Path(name))]
+
+    def added(self) -> list[Path]:
+        return [
+            Path(folder, name)
+            for folder, known in self.folders.items()
+            if Path(folder).is_dir()
+            for name in sorted({*_listing(Path(folder))} - {*known})
+        ]
+
+
+def _listing(folder: Path) -> list[str]:
+    return [path.name for path in entries(folder) if volume_suffix(path) or path.is_dir()]
