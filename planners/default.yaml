@@ -14,7 +14,7 @@ roi:
   max_voxels: 8000000 # a larger cuboid gets a coarser spacing
 
 locator:
-  voxels_across: 15   # the typical structure's width on the locator's grid
+  voxels_across: 12   # the typical structure's width on the locator's grid
   max_voxels: 1000000 # of one training sample
 
 clean_up:

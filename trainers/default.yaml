@@ -3,7 +3,7 @@
 
 budget: null          # wall-clock time a fold, both stages together; null is 10m on a CPU, 20m on a GPU
 steps: null           # steps a fold, both stages together; replaces the budget
-locator_share: 0.1    # of the budget or the steps
+locator_share: 0.12   # of the budget or the steps
 seed: 0
 device: auto          # auto, cpu, cuda or cuda:N
 precision: auto       # auto, float32, bfloat16 or float16

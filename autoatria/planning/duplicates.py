@@ -10,7 +10,8 @@ from autoatria.geometry.resample import resample
 from autoatria.planning.preprocess import Scan
 
 _SIDE = 20
-SAME_SCAN = 0.9
+# Different subjects reach about 0.6 in the Decathlon and 2018 sets.
+SAME_SCAN = 0.8
 
 
 def signature(scan: Scan, mask: np.ndarray) -> np.ndarray:

@@ -19,7 +19,8 @@ _MIN_VOXELS = 100_000
 # A run that must repeat exactly can't be sized by a clock, so it gets a fixed size for its kind of device.
 _UNTIMED_CPU_VOXELS = 1_200_000
 _UNTIMED_GPU_WIDTH = 32
-_STEPS_IN_TEN_MINUTES = 2500
+# Resolution is worth more than width, so it may leave fewer steps.
+_STEPS_IN_TEN_MINUTES = {"finer": 1200, "wider": 2500}
 
 
 def candidates(planned: Stage, recipe: StageRecipe, is_gpu: bool) -> list[SizedStage]:
@@ -38,15 +39,12 @@ def candidates(planned: Stage, recipe: StageRecipe, is_gpu: bool) -> list[SizedS
     return [SizedStage(grid=g, network=NetworkSpec(architecture=recipe.architecture, width=w)) for g, w in pairs]
 
 
-def wanted_steps(seconds: float) -> float:
-    """More time buys both more steps and dearer ones, in equal measure."""
-    return _STEPS_IN_TEN_MINUTES * math.sqrt(seconds / 600)
-
-
 def size_for_time(options: list[SizedStage], seconds: float, step_time: Callable[[SizedStage], float]) -> SizedStage:
     chosen = options[0]
     for option in options[1:]:
-        if step_time(option) > seconds / wanted_steps(seconds):
+        # More time buys both more steps and dearer ones, in equal measure.
+        steps = _STEPS_IN_TEN_MINUTES["wider" if option.grid == chosen.grid else "finer"] * math.sqrt(seconds / 600)
+        if step_time(option) > seconds / steps:
             break
         chosen = option
     return chosen

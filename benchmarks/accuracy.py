@@ -1,0 +1,69 @@
+"""Plan and train on a public dataset with default settings, and record Dice, time and memory.
+
+python benchmarks/accuracy.py heart path/to/Task02_Heart scratch/heart
+"""
+
+import argparse
+import json
+from pathlib import Path
+from statistics import fmean
+
+from common import autoatria, save
+
+# Folds, and the settings that differ from the defaults. The default budget on a CPU is 10m.
+RUNS = {
+    "heart": (range(5), []),
+    "la2018": ([0], ["budget=20m"]),
+    "hippocampus": ([0], ["budget=5m"]),
+}
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def fold_result(folder):
+    validation = read(folder / "validation.json")
+    stages = {path.stem: read(path.with_suffix(".json")) for path in sorted(folder.glob("*.safetensors"))}
+    return {
+        "device": stages["roi"]["device"],
+        "training_seconds": round(sum(stage["seconds"] for stage in stages.values()), 1),
+        "steps": {name: stage["steps"] for name, stage in stages.items()},
+        "locator_error_mm": {case: round(error, 1) for case, error in validation["locator_error_mm"].items()},
+        "scores": [
+            {key: round(value, 4) if isinstance(value, float) else value for key, value in score.items() if key in ("case", "structure", "dice", "hd95_mm", "assd_mm")}
+            for score in validation["scores"]
+        ],
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=RUNS)
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument("scratch", type=Path)
+    arguments = parser.parse_args()
+    folds, settings = RUNS[arguments.name]
+
+    # With links to the dataset in the current folder, the commands need no option at all.
+    scratch = arguments.scratch
+    scratch.mkdir(parents=True, exist_ok=True)
+    for entry in arguments.dataset.resolve().iterdir():
+        if not (scratch / entry.name).exists():
+            (scratch / entry.name).symlink_to(entry)
+    model = scratch / "autoatria_work" / "model"
+    result = {"settings": settings, "plan": autoatria("plan_and_preprocess", cwd=scratch), "folds": {}}
+    for fold in folds:
+        usage = autoatria("train", "cascade", f"fold={fold}", *settings, cwd=scratch)
+        result["folds"][fold] = {"process": usage, **fold_result(model / f"fold_{fold}")}
+        scores = [score for own in result["folds"].values() for score in own["scores"]]
+        result["mean"] = {key: round(fmean(score[key] for score in scores), 4) for key in ("dice", "hd95_mm", "assd_mm")}
+        result["networks"] = {
+            name: {"spacing": stage["grid"]["spacing"], **stage["network"]}
+            for name, stage in read(model / "model.json")["stages"].items()
+        }
+        save(f"accuracy_{arguments.name}", result)
+
+
+if __name__ == "__main__":
+    main()

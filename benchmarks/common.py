@@ -1,0 +1,42 @@
+"""Running the command line as a user would, and saving what was measured."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+RESULTS = Path(__file__).parent / "results"
+COMMAND = [sys.executable, "-m", "autoatria"]
+
+
+@dataclass
+class Usage:
+    seconds: float
+    cpu_seconds: float
+    peak_mb: int
+
+
+def autoatria(*arguments, cwd=None, status=0, quiet=False, **options) -> Usage:
+    """Run one command in a process of its own."""
+    start = time.monotonic()
+    output = subprocess.DEVNULL if quiet else None
+    process = subprocess.Popen([*COMMAND, *map(str, arguments)], cwd=cwd, stdout=output, **options)
+    _, ending, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(ending)
+    if process.returncode != status:
+        sys.exit(f"autoatria {arguments[0]} ended with status {process.returncode}, not {status}")
+    seconds = round(time.monotonic() - start, 2)
+    return Usage(seconds, round(usage.ru_utime + usage.ru_stime, 2), usage.ru_maxrss // 1024)
+
+
+def save(name: str, result: dict) -> None:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    cpu = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
+    machine = {"cpu": cpu, "cores": os.cpu_count(), "python": platform.python_version(), "torch": version("torch")}
+    RESULTS.mkdir(exist_ok=True)
+    (RESULTS / f"{name}.json").write_text(json.dumps({**result, "machine": machine}, indent=1, default=asdict) + "\n")
