@@ -21,7 +21,12 @@ DEFAULT_WORK = Path("autoatria_work")
 
 
 def plan_and_preprocess(
-    dataset: PathLike = ".", work: PathLike = DEFAULT_WORK, /, *, planner: PathLike = "default", **settings: Any
+    dataset: PathLike = ".",
+    work: PathLike = DEFAULT_WORK,
+    /,
+    *,
+    planner: PathLike = "default",
+    **settings: Any,
 ) -> Plan:
     """Check, fingerprint and cache a dataset, and write its plan and folds to `work`."""
     from autoatria.jobs.plan import plan_dataset
@@ -32,7 +37,12 @@ def plan_and_preprocess(
 
 
 def train(
-    stage: str = "cascade", work: PathLike = DEFAULT_WORK, /, *, trainer: PathLike = "default", **settings: Any
+    stage: str = "cascade",
+    work: PathLike = DEFAULT_WORK,
+    /,
+    *,
+    trainer: PathLike = "default",
+    **settings: Any,
 ) -> list[Score]:
     """Train or resume folds. Returns the validation scores of every finished fold."""
     from autoatria.planning.work import WorkFolder

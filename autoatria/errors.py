@@ -24,6 +24,16 @@ def raise_together(subject: object, problems: Sequence[UserError]) -> None:
         raise UserError(subject, f"{len(problems)} problems", f"Mend them and run again:{listing}")
 
 
+def as_user_error(subject: object, error: Exception) -> UserError:
+    """For work on one case among many, where even a bug must name its case and spare the others."""
+    if isinstance(error, UserError):
+        # Without its traceback, which would keep the case's voxels alive.
+        return UserError(error.subject, error.cause, error.remedy)
+    if isinstance(error, MemoryError) or "memory" in str(error).lower():
+        return UserError(subject, "memory ran out", "Close other programs, or crop the scan.")
+    return UserError(subject, f"work on it stopped with {type(error).__name__}: {error}", "Please report this.")
+
+
 @contextmanager
 def reading(subject: object, kind: str, remedy: str = "Copy or export it again.") -> Iterator[None]:
     """Blame the file for whatever a parser raises: each library has its own family of exceptions."""

@@ -31,7 +31,11 @@ def fold_result(folder):
         "steps": {name: stage["steps"] for name, stage in stages.items()},
         "locator_error_mm": {case: round(error, 1) for case, error in validation["locator_error_mm"].items()},
         "scores": [
-            {key: round(value, 4) if isinstance(value, float) else value for key, value in score.items() if key in ("case", "structure", "dice", "hd95_mm", "assd_mm")}
+            {
+                key: round(value, 4) if isinstance(value, float) else value
+                for key, value in score.items()
+                if key in ("case", "structure", "dice", "hd95_mm", "assd_mm")
+            }
             for score in validation["scores"]
         ],
     }
@@ -57,7 +61,9 @@ def main():
         usage = autoatria("train", "cascade", f"fold={fold}", *settings, cwd=scratch)
         result["folds"][fold] = {"process": usage, **fold_result(model / f"fold_{fold}")}
         scores = [score for own in result["folds"].values() for score in own["scores"]]
-        result["mean"] = {key: round(fmean(score[key] for score in scores), 4) for key in ("dice", "hd95_mm", "assd_mm")}
+        result["mean"] = {
+            key: round(fmean(score[key] for score in scores), 4) for key in ("dice", "hd95_mm", "assd_mm")
+        }
         result["networks"] = {
             name: {"spacing": stage["grid"]["spacing"], **stage["network"]}
             for name, stage in read(model / "model.json")["stages"].items()

@@ -28,7 +28,7 @@ class Case:
     @property
     def files(self) -> list[Path]:
         sources = (*self.channels, *(mask.path for mask in self.masks))
-        return [file for source in sources for file in source_files(source)]
+        return [*dict.fromkeys(file for source in sources for file in source_files(source))]
 
 
 @dataclass

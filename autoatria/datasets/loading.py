@@ -47,16 +47,19 @@ def load_scan(case: Case, settings: ReadingSettings, learned: Sequence[Correctio
     return Loaded(source, replace(first, flags=flags), tuple(channels), correction)
 
 
-def load_lone_mask(path: Path, settings: ReadingSettings) -> Loaded:
-    volume = read_mask(path)
-    return Loaded(path, volume, (volume.voxels,), find_correction(volume, stem(path), settings))
+def load_lone_mask(case: Case, settings: ReadingSettings, labelling: Labelling) -> Loaded:
+    """A mask with no scan beside it."""
+    path = case.masks[-1].path
+    volume = read_mask(path, labelling.segments)
+    alone = Loaded(path, volume, (), find_correction(volume, stem(path), settings))
+    return replace(alone, channels=(load_reference(case, alone, labelling)[0],))
 
 
 def load_reference(case: Case, partner: Loaded, labelling: Labelling) -> tuple[np.ndarray, tuple[str, ...]]:
     """A case's structures on its partner's grid, and whatever was odd about the mask files."""
     layers, flags = [], []
     for file in case.masks:
-        volume = read_mask(file.path, labelling.segments)
+        volume = partner.stored if file.path == partner.source else read_mask(file.path, labelling.segments)
         voxels = on_grid(volume, partner.stored.grid, file.path, partner.source)
         if file.means:
             voxels = (voxels > 0) * np.min_scalar_type(file.means).type(file.means)

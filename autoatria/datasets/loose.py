@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from autoatria.datasets.case import Case, Dataset
+from autoatria.datasets.case import Case, Dataset, MaskFile
 from autoatria.datasets.layouts.challenges import NAMINGS
 from autoatria.datasets.layouts.plain import IMAGE_FOLDERS, MASK_FOLDERS, split_channel
 from autoatria.errors import UserError
@@ -31,12 +31,12 @@ def find_scans(root: Path, channels: int = 1) -> Dataset:
 
 
 def find_masks(root: Path) -> Dataset:
-    """Every mask under `root`, each as a case's only channel."""
+    """Every mask under `root`, each as a case of its own."""
     volumes = [path for path in _files(root, IMAGE_FOLDERS) if volume_suffix(path)]
     # Scans are told from masks by name only where masks are named as such too.
     if any(_challenge_case(path, of_mask=True) for path in volumes):
         volumes = [path for path in volumes if not _challenge_case(path, of_mask=False)]
-    cases = [Case(_challenge_case(path, of_mask=True) or stem(path), (path,)) for path in volumes]
+    cases = [Case(_challenge_case(path, of_mask=True) or stem(path), (path,), (MaskFile(path),)) for path in volumes]
     return _finished(Dataset("loose masks", cases), root, "masks")
 
 

@@ -57,7 +57,9 @@ def adopt_splits(
         if not (folds[-1].train and val):
             raise UserError(source, f"fold {number} has nothing to train on or to score", "Correct it.")
         if leaks:
-            notes.append(f"Fold {number} will not train on {', '.join(sorted(leaks))}: it validates on the same scan or patient.")
+            notes.append(
+                f"Fold {number} will not train on {', '.join(sorted(leaks))}: it validates on the same scan or patient."
+            )
     if unused := sorted(group_of.keys() - {name for train, val in given for name in train + val}):
         notes.append(f"{source} puts these cases in no fold: {', '.join(unused)}.")
     return Splits(folds=folds), notes

@@ -29,9 +29,7 @@ def resample(
     [0.5, 2.5]
     """
     weights, needed = [], []
-    for size, ratio, low, high, first in zip(
-        voxels.shape, np.asarray(step), box.low, box.high, np.asarray(start)
-    ):
+    for size, ratio, low, high, first in zip(voxels.shape, np.asarray(step), box.low, box.high, np.asarray(start)):
         matrix = _weights(size, (np.arange(low, high) + 0.5) * ratio - first, ratio)
         used = np.flatnonzero(matrix.any(axis=0))
         needed.append(slice(used[0], used[-1] + 1))

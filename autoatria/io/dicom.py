@@ -1,5 +1,6 @@
 """DICOM files to series, and a series to a volume. No tag that identifies a patient is kept."""
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autoatria.errors import UserError, reading
+from autoatria.errors import UserError, raise_together, reading
 from autoatria.geometry.grid import Grid
 from autoatria.io.volume import Volume, check_size, colour_error, pick_volume
 
@@ -25,7 +26,6 @@ _VARIANTS = {
     "acquisition": ("AcquisitionNumber",),
 }
 _GEOMETRY = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
-_NOT_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY"}
 _MIN_SLICES = 3
 
 
@@ -39,7 +39,7 @@ class Slice:
     size: tuple[int, int]
     rescale: tuple[float, float]
     variant: tuple[str, ...]
-    is_magnitude: bool
+    is_phase: bool
     is_colour: bool
 
 
@@ -47,6 +47,7 @@ class Slice:
 class Series:
     number: str
     slices: tuple[Slice, ...]
+    unreadable: tuple[UserError, ...] = ()
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -65,27 +66,39 @@ def is_dicom(path: Path) -> bool:
     if path.suffix.lower() in (".dcm", ".ima"):
         return True
     with reading(path, "DICOM"), path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+        start = file.read(132)
+    # A copy cut off this early has no mark yet, but a PACS's file names have no other suffix than a number.
+    return start[128:] == b"DICM" or (not any(start) and len(start) < 132 and not path.suffix[1:].isalpha())
 
 
 def find_series(paths: Iterable[Path]) -> tuple[list[Series], list[UserError]]:
-    """Group DICOM files by their headers. Also returns the files that can't be read."""
-    grouped: dict[tuple[str, str], dict[object, list[Slice]]] = defaultdict(dict)
-    unreadable = []
+    """Group DICOM files by their headers. Also returns the unreadable files that lie beside no series."""
+    grouped: dict[tuple[str, str], dict[Path, dict[object, list[Slice]]]] = defaultdict(lambda: defaultdict(dict))
+    unreadable: dict[Path, list[UserError]] = defaultdict(list)
     for path in paths:
         try:
             series, instance, slices = _read_header(path)
         except UserError as error:
-            unreadable.append(error)
+            unreadable[path.parent].append(error)
             continue
         if slices:
             # An export may hold one image twice.
-            grouped[series].setdefault((instance, slices[0].position), slices)
-    found = [
-        Series(number, tuple(piece for slices in files.values() for piece in slices))
-        for (_, number), files in grouped.items()
-    ]
-    return found, unreadable
+            grouped[series][path.parent].setdefault((instance, slices[0].position, slices[0].variant), slices)
+    found, spoiled = [], set()
+    for (_, number), folders in grouped.items():
+        for slices in _joined([[piece for own in files.values() for piece in own] for files in folders.values()]):
+            # An unreadable neighbour may be this series' last slice, whose loss would leave no gap.
+            homes = {piece.path.parent for piece in slices} if len({piece.path for piece in slices}) > 1 else set()
+            found.append(Series(number, tuple(slices), tuple(e for home in sorted(homes) for e in unreadable[home])))
+            spoiled |= homes if found[-1].is_volume else set()
+    return found, [error for folder, errors in unreadable.items() if folder not in spoiled for error in errors]
+
+
+def _joined(folders: list[list[Slice]]) -> list[list[Slice]]:
+    """A long series may spill over several folders. Folders that repeat its positions are scans of their own."""
+    positions = [{piece.position for piece in slices} for slices in folders]
+    repeat = len(set().union(*positions)) < sum(map(len, positions))
+    return folders if repeat and min(map(len, positions)) > 1 else [[piece for own in folders for piece in own]]
 
 
 def _read_header(path: Path) -> tuple[tuple[str, str], str, list[Slice]]:
@@ -130,8 +143,8 @@ def _slice(path: Path, frame: int, places: list[Any]) -> Slice | None:
         pixel_spacing,
         size=(int(tag("Columns")), int(tag("Rows"))),
         rescale=(float(tag("RescaleSlope", default=1)), float(tag("RescaleIntercept", default=0))),
-        variant=tuple(str(tag(*keywords, default="")) for keywords in _VARIANTS.values()),
-        is_magnitude=not kinds & _NOT_MAGNITUDE,
+        variant=tuple(re.sub(r"[][']", "", str(tag(*keywords, default=""))) for keywords in _VARIANTS.values()),
+        is_phase=bool(kinds & {"P", "PHASE"}),
         is_colour=tag("SamplesPerPixel", default=1) > 1,
     )
 
@@ -139,11 +152,13 @@ def _slice(path: Path, frame: int, places: list[Any]) -> Slice | None:
 def read_series(series: Series, choice: int | None) -> Volume:
     from pydicom.pixels import iter_pixels
 
+    raise_together(series, series.unreadable)
     if any(piece.is_colour for piece in series.slices):
         raise colour_error(series)
     volumes = _split(series)
     if choice is None:
-        magnitudes = {name: slices for name, slices in volumes.items() if slices[0].is_magnitude}
+        # Nobody segments a phase map. A real part may be the image that is wanted, as in PSIR.
+        magnitudes = {name: slices for name, slices in volumes.items() if not slices[0].is_phase}
         volumes = magnitudes if len(magnitudes) == 1 else volumes
     listing = "; ".join(f"{number}: {name}" for number, name in enumerate(volumes))
     slices, grid = _stack(series, list(volumes.values())[pick_volume(series, len(volumes), choice, listing)])

@@ -9,7 +9,7 @@ from autoatria.errors import reading
 
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
 SUFFIXES = (*NIFTI_SUFFIXES, ".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
-_LITTER = {"desktop.ini", "thumbs.db", "__macosx", "dicomdir"}
+_LITTER = {"desktop.ini", "thumbs.db", "__macosx", "dicomdir", "lockfile"}
 _HEADER_BYTES = 1 << 20
 
 

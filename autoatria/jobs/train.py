@@ -95,7 +95,9 @@ def _train_and_score(trainer: FoldTrainer, fold: FoldName, stages: list[StageNam
         result = Validation.load(validation_path(model, fold))
         show_scores("The whole cascade on the fold's validation scans:", {f"fold {fold}": result.scores})
         if errors := result.locator_error_mm.values():
-            console.say(f"The locator was off by a median of {median(errors):.1f} mm, and at most {max(errors):.1f} mm.")
+            console.say(
+                f"The locator was off by a median of {median(errors):.1f} mm, and at most {max(errors):.1f} mm."
+            )
 
 
 def _save_curves(trainer: FoldTrainer, fold: FoldName) -> None:
@@ -117,5 +119,8 @@ def _cross_validate(trainer: FoldTrainer) -> list[Score]:
         with locked(trainer.work.lock("scores")):
             write_scores(trainer.model.root, scores)
     if scores and len(folds) == len(paths):
-        show_scores(f"Cross-validation (each case is in {trainer.model.root / 'metrics.csv'}):", folds | {"all": scores})
+        show_scores(
+            f"Cross-validation (each case is in {trainer.model.root / 'metrics.csv'}):",
+            folds | {"all": scores},
+        )
     return scores

@@ -8,7 +8,12 @@ class Conv(nn.Conv3d):
     """Keeps the size, or divides it by the stride."""
 
     def __init__(
-        self, inputs: int, outputs: int, kernel: tuple[int, ...], stride: tuple[int, ...] = (1, 1, 1), bias: bool = True
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: tuple[int, ...],
+        stride: tuple[int, ...] = (1, 1, 1),
+        bias: bool = True,
     ) -> None:
         padding = tuple((size - 1) // 2 for size in kernel)
         super().__init__(inputs, outputs, kernel, stride, padding, bias=bias)  # type: ignore[arg-type]

@@ -41,7 +41,12 @@ class Network(nn.Module):
         self.encoder = nn.ModuleList()
         for level, (stride, kernel, width) in enumerate(zip(layout.strides, layout.kernels, widths)):
             if level == 0:
-                down = _unit(layout.channels, width, tuple(2 * s if s > 1 else k for s, k in zip(stride, kernel)), stride)
+                down = _unit(
+                    layout.channels,
+                    width,
+                    tuple(2 * s if s > 1 else k for s, k in zip(stride, kernel)),
+                    stride,
+                )
             else:
                 down = _unit(widths[level - 1], width, tuple(max(k, 2 * s - 1) for s, k in zip(stride, kernel)), stride)
             self.encoder.append(nn.Sequential(down, *(Residual(width, kernel) for _ in range(1 + (level > 1)))))
@@ -58,7 +63,9 @@ class Network(nn.Module):
             x = level(x)
             skips.append(x)
         for index in reversed(range(len(self.decoder))):
-            raised = functional.interpolate(self.narrow[index](x), scale_factor=tuple(map(float, self.strides[index + 1])))
+            raised = functional.interpolate(
+                self.narrow[index](x), scale_factor=tuple(map(float, self.strides[index + 1]))
+            )
             x = self.decoder[index](skips[index] + raised)
         cells = self.head(x).unflatten(1, (self.classes, *self.strides[0]))
         return cells.permute(0, 1, 5, 2, 6, 3, 7, 4).flatten(6, 7).flatten(4, 5).flatten(2, 3)

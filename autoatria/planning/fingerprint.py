@@ -63,6 +63,7 @@ class CasePrint(Stored):
 class Fingerprint(Stored):
     layout: str
     names: dict[int, str]
+    merged: dict[int, tuple[int, ...]] = {}
     modalities: list[str]
     cases: list[CasePrint]
 

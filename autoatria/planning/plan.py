@@ -1,7 +1,7 @@
 """The plan: every decision that follows from the dataset. `plan.yaml` is this, and may be edited."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -25,6 +25,8 @@ class CleanUp(Record):
 class Structure(Record):
     name: str
     label: PositiveInt
+    # Other values of the training masks that count as this structure.
+    merged: tuple[PositiveInt, ...] = ()
     smallest_ml: float
     largest_ml: float
     clean_up: CleanUp
@@ -78,6 +80,10 @@ class Plan(Stored):
     roi: Stage
     largest_scan_mm: Millimetres
     corrections: list[Correction]
+
+    @property
+    def labels(self) -> dict[str, tuple[int, ...]]:
+        return {structure.name: (structure.label, *structure.merged) for structure in self.structures}
 
     @property
     def names(self) -> dict[int, str]:

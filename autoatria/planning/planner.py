@@ -148,7 +148,11 @@ class Planner:
         window = min(-200, *(values.low for values in inside)), max(300, *(values.high for values in inside))
         source = "stated" if stated else "every scan has air near -1000; modality=mri overrides this"
         self.reasons.append(f"Channel {index}: CT ({source}), clipped to {window[0]:.0f} to {window[1]:.0f} HU.")
-        scaling = Hounsfield(window=window, mean=round(float(np.mean(means)), 1), std=round(max(std, (window[1] - window[0]) / 6), 1))
+        scaling = Hounsfield(
+            window=window,
+            mean=round(float(np.mean(means)), 1),
+            std=round(max(std, (window[1] - window[0]) / 6), 1),
+        )
         return Channel(name="CT", hounsfield=scaling)
 
     def _structure(self, label: int, name: str) -> Structure:
@@ -169,6 +173,7 @@ class Planner:
         return Structure(
             name=name,
             label=label,
+            merged=self.fingerprint.merged.get(label, ()),
             smallest_ml=round(min(volumes), 4),
             largest_ml=round(max(volumes), 4),
             clean_up=CleanUp(**steps, opening_radius=rule.opening_radius),

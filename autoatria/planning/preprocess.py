@@ -58,9 +58,7 @@ class Scan:
         return Box.whole(self.shape).scaled(self.spacing / spacing)
 
 
-def network_input(
-    scan: Scan, channels: Sequence[Channel], spacing: ArrayLike, window: Box, focus: Box
-) -> np.ndarray:
+def network_input(scan: Scan, channels: Sequence[Channel], spacing: ArrayLike, window: Box, focus: Box) -> np.ndarray:
     """Channels by `window.shape`, zero outside the scan.
 
     MRI is z-scored over `focus`, so the rest of the field of view has no say.

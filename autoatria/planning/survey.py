@@ -1,7 +1,7 @@
 """Reading every case once: check it, fingerprint it and cache it."""
 
 import os
-from collections import Counter
+from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
@@ -12,7 +12,7 @@ from autoatria import console
 from autoatria.datasets.case import Case, Dataset
 from autoatria.datasets.labels import Labelling, default_name
 from autoatria.datasets.loading import load_reference, load_scan
-from autoatria.errors import UserError, raise_together
+from autoatria.errors import UserError, as_user_error, raise_together
 from autoatria.geometry.orientation import Turn
 from autoatria.planning.cache import Cache
 from autoatria.planning.duplicates import signature
@@ -40,24 +40,27 @@ def survey(root: Path, dataset: Dataset, settings: PlannerSettings, cache: Cache
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
     try:
         with console.progress("Reading") as report:
-            jobs = [(case, pool.submit(examine, case)) for case in dataset.cases]
-            for done, (case, job) in enumerate(jobs, 1):
+            jobs = deque(pool.submit(examine, case) for case in dataset.cases)
+            for done, case in enumerate(dataset.cases, 1):
                 try:
-                    found, own_stamps = job.result()
+                    found, own_stamps = jobs.popleft().result()
                     cases.append(found)
                     stamps.update(own_stamps)
-                except UserError as error:
-                    problems.append(error)
-                except MemoryError:
-                    problems.append(UserError(case.channels[0], "memory ran out", "Crop it, or free memory."))
-                report(done / len(jobs), case.name)
+                except OSError:
+                    raise
+                except Exception as error:
+                    problems.append(as_user_error(case.channels[0], error))
+                report(done / len(dataset.cases), case.name)
     finally:
         pool.shutdown(cancel_futures=True)
 
     problems += _channel_problems(dataset)
     names = _structure_names(root, cases, labelling, bool(settings.labels), problems) if cases else {}
     raise_together(root, problems)
-    fingerprint = Fingerprint(layout=dataset.layout, names=names, modalities=dataset.modalities, cases=cases)
+    merged = {values[0]: values[1:] for values in labelling.structures.values() if values[1:]}
+    fingerprint = Fingerprint(
+        layout=dataset.layout, names=names, merged=merged, modalities=dataset.modalities, cases=cases
+    )
     return fingerprint, Sources.of(root, dataset, stamps)
 
 
@@ -75,7 +78,11 @@ def _channel_problems(dataset: Dataset) -> list[UserError]:
     counts = Counter(len(case.channels) for case in dataset.cases)
     usual = len(dataset.modalities) or max(counts, key=counts.__getitem__, default=0)
     return [
-        UserError(case.channels[0], f"its case has {len(case.channels)} channels, not {usual}", "Give every case the same channels.")
+        UserError(
+            case.channels[0],
+            f"its case has {len(case.channels)} channels, not {usual}",
+            "Give every case the same channels.",
+        )
         for case in dataset.cases
         if len(case.channels) != usual
     ]

@@ -13,7 +13,15 @@ from autoatria.storage import write_bytes
 if TYPE_CHECKING:
     from autoatria.evaluation.metrics import Score
 
-SUMMARY_METRICS = ("dice", "jaccard", "hd95_mm", "hausdorff_mm", "assd_mm", "volume_error_ml", "diameter_error_mm")
+SUMMARY_METRICS = (
+    "dice",
+    "jaccard",
+    "hd95_mm",
+    "hausdorff_mm",
+    "assd_mm",
+    "volume_error_ml",
+    "diameter_error_mm",
+)
 
 
 def write_csv(path: Path, columns: Iterable[str], rows: Iterable[Mapping[str, object]]) -> None:
@@ -38,7 +46,11 @@ def summarise(scores: Sequence["Score"]) -> list[dict[str, object]]:
     rows = []
     for structure in dict.fromkeys(score.structure for score in scores):
         own = [score for score in scores if score.structure == structure]
-        row: dict[str, object] = {"structure": structure, "cases": len(own), "misses": sum(bool(s.note) for s in own)}
+        row: dict[str, object] = {
+            "structure": structure,
+            "cases": len(own),
+            "misses": sum(bool(s.note) for s in own),
+        }
         for metric in SUMMARY_METRICS:
             values = [getattr(score, metric) for score in own]
             row |= {metric: fmean(values), f"{metric}_sd": pstdev(values)}

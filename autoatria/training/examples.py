@@ -36,9 +36,21 @@ class Examples:
     """Built once from the cache and kept in it. On a GPU they stay on the device while there is room."""
 
     def __init__(
-        self, cache: Cache, cases: Sequence[CasePrint], plan: Plan, grid: Stage, whole_scans: bool, device: Device
+        self,
+        cache: Cache,
+        cases: Sequence[CasePrint],
+        plan: Plan,
+        grid: Stage,
+        whole_scans: bool,
+        device: Device,
     ) -> None:
-        self.cache, self.plan, self.grid, self.whole_scans, self.device = cache, plan, grid, whole_scans, device
+        self.cache, self.plan, self.grid, self.whole_scans, self.device = (
+            cache,
+            plan,
+            grid,
+            whole_scans,
+            device,
+        )
         self.items = [self._example(case) for case in cases]
         self._name = f"stage_{digest(grid.spacing, grid.shape, whole_scans, plan.channels, [*plan.names])}"
         self._resident: dict[str, torch.Tensor] = {}

@@ -80,7 +80,11 @@ class FoldTrainer:
             old = history.order
             length = f"{old.steps} steps" if old.steps else console.duration(old.seconds or 0)
             remedy = "Repeat those settings, name other folds with fold=, or set overwrite=true to train it anew."
-            raise UserError(self.model.fold(fold), f"its {name} was begun with other settings or another budget ({length} for that stage)", remedy)
+            raise UserError(
+                self.model.fold(fold),
+                f"its {name} was begun with other settings or another budget ({length} for that stage)",
+                remedy,
+            )
         return history
 
     def discard(self, fold: FoldName, stages: Sequence[StageName]) -> None:
@@ -95,9 +99,13 @@ class FoldTrainer:
 
     def _training_cases(self, fold: FoldName) -> list[CasePrint]:
         cases = self.prepared.fingerprint.cases
-        return cases if fold == "all" else [case for case in cases if case.name in self.prepared.splits.folds[fold].train]
+        return (
+            cases if fold == "all" else [case for case in cases if case.name in self.prepared.splits.folds[fold].train]
+        )
 
-    def _set_up(self, name: StageName, sized: SizedStage, fold: FoldName, cases: Sequence[CasePrint]) -> tuple[Learner, Sampler]:
+    def _set_up(
+        self, name: StageName, sized: SizedStage, fold: FoldName, cases: Sequence[CasePrint]
+    ) -> tuple[Learner, Sampler]:
         plan, recipe = self.prepared.plan, self.recipe.stage(name)
         seed = (self.recipe.seed, 0 if fold == "all" else fold + 1, int(name == "roi"))
         torch.manual_seed(hash(seed) % 2**32)
@@ -122,7 +130,9 @@ class FoldTrainer:
 
     def _check_size(self, manifest: Manifest) -> None:
         if change := manifest.differs_from(self.prepared):
-            remedy = f"Undo the change (the model's plan is in {self.model.manifest}), or plan into another folder with -w."
+            remedy = (
+                f"Undo the change (the model's plan is in {self.model.manifest}), or plan into another folder with -w."
+            )
             raise UserError(self.work.root, f"its model was trained before {change} changed", remedy)
         for name, fixed in manifest.stages.items():
             recipe = self.recipe.stage(name)

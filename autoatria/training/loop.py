@@ -44,7 +44,9 @@ class StageFiles:
             return History.model_validate_json(file.metadata()["history"])
 
 
-def train_stage(title: str, learner: Learner, sampler: Sampler, files: StageFiles, history: History, started: float) -> History:
+def train_stage(
+    title: str, learner: Learner, sampler: Sampler, files: StageFiles, history: History, started: float
+) -> History:
     """Carry on from `history` until its order is met. The clock has been running since `started`."""
     if history.steps:
         with reading(files.checkpoint, "checkpoint", _DAMAGED):

@@ -56,7 +56,11 @@ def build_optimisers(network: nn.Module, recipe: OptimiserRecipe, device: Device
         if recipe.muon_rate and weights.ndim == 5 and name != first and not name.startswith("head")
     ]
     adam = torch.optim.AdamW(
-        trained.values(), recipe.learning_rate, betas=(0.9, 0.99), weight_decay=recipe.weight_decay, fused=True
+        trained.values(),
+        recipe.learning_rate,
+        betas=(0.9, 0.99),
+        weight_decay=recipe.weight_decay,
+        fused=True,
     )
     return [adam, ConvMuon(hidden, recipe.muon_rate, recipe.weight_decay, device.dtype)] if hidden else [adam]
 

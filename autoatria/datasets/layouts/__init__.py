@@ -19,10 +19,14 @@ LAYOUTS = (
 )
 
 
+def recognise(root: Path) -> Dataset | None:
+    return next((found for layout in LAYOUTS if (found := layout(root))), None)
+
+
 def find_dataset(root: Path) -> Dataset:
     if not root.exists():
         raise UserError(root, "no such folder", "Give the dataset's folder with -i.")
-    dataset = next((found for layout in LAYOUTS if (found := layout(root))), None)
+    dataset = recognise(root)
     if dataset is None or not (dataset.cases or dataset.problems):
         remedy = "Put scans in images/ and masks of the same names in labels/, or see docs/datasets.md."
         raise UserError(root, "no labelled scans were found in a known layout", remedy)

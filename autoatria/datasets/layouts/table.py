@@ -67,6 +67,8 @@ def _dataset(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -
         files = [path.parent / name.replace("\\", "/") for name in names]
         if not all(names):
             cause = f"row {number} lacks its image or label"
+        elif len({*files}) < len(files):
+            cause = f"row {number} names one file twice"
         elif missing := [file for file in files if not file.exists()]:
             cause = f"row {number} names {missing[0]}, which does not exist"
         else:

@@ -1,0 +1,118 @@
+"""What an output folder holds and where it came from, so that a run resumes and overwrites only its own."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from autoatria.datasets.case import Case, Labels
+from autoatria.datasets.loose import RECORDS_FOLDER
+from autoatria.errors import UserError
+from autoatria.evaluation.measures import Measures
+from autoatria.reporting.tables import write_csv
+from autoatria.storage import Record, Stored, digest, digest_files
+
+# Path within the output folder -> the function that writes it.
+Writers = Mapping[str, Callable[[Path], None]]
+_UNFINISHED = "Not finished: run the same command again."
+
+
+class Findings(Record):
+    structures: Labels = {}
+    measures: dict[str, Measures] = {}
+    flags: list[str] = []
+    correction: str = ""
+    model: str = ""
+
+
+class Entry(Stored):
+    case: str
+    source: str
+    input_digest: str
+    job_digest: str
+    # Each file's digest, or None while it is being written.
+    files: dict[str, str | None] = {}
+    findings: Findings = Findings()
+    failure: str | None = None
+
+
+class Ledger:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.folder = root / RECORDS_FOLDER
+        self.entries = {entry.case: entry for entry in map(Entry.load, sorted(self.folder.glob("case-*.json")))}
+        self.owners = {name.casefold(): entry.case for entry in self.entries.values() for name in entry.files}
+
+    def is_current(self, fresh: Entry) -> bool:
+        old = self.entries.get(fresh.case)
+        return bool(
+            old
+            and not old.failure
+            and (old.input_digest, old.job_digest) == (fresh.input_digest, fresh.job_digest)
+            and all((self.root / name).is_file() for name in old.files)
+            and not any(self._was_edited(old, name) for name in old.files)
+        )
+
+    def commit(self, fresh: Entry, writers: Writers, inputs: set[Path], overwrite: bool) -> None:
+        """Replace a case's files. The entry claims them first, so that a kill leaves none unowned."""
+        old = self.entries.get(fresh.case)
+        names = [*dict.fromkeys((*writers, *(old.files if old else ())))]
+        for name in names:
+            self._check_replaceable(name, fresh, inputs, overwrite)
+        self._save(fresh.replace(files=dict.fromkeys(names), findings=Findings(), failure=_UNFINISHED))
+        self.owners |= {name.casefold(): fresh.case for name in names}
+        for name in names:
+            if name in writers:
+                writers[name](self.root / name)
+            else:
+                (self.root / name).unlink(missing_ok=True)
+        self._save(fresh.replace(files={name: digest_files([self.root / name]) for name in writers}))
+
+    def record_failure(self, case: Case, error: UserError) -> None:
+        old = self.entries.get(case.name) or Entry(case=case.name, source="", input_digest="", job_digest="")
+        kept = " The files of this name are from an earlier run." if old.files else ""
+        self._save(old.replace(failure=f"Failed: {error}{kept}"))
+
+    def write_table(self) -> None:
+        """A row for each case and structure in the folder, from this run or an earlier one."""
+        rows: list[dict[str, object]] = []
+        for case, entry in sorted(self.entries.items()):
+            found = entry.findings
+            shared = {
+                "case": case,
+                "flags": " ".join(found.flags),
+                "correction": found.correction,
+                "model": found.model,
+            }
+            if entry.failure:
+                rows.append({"case": case, "flags": entry.failure})
+            else:
+                own = found.measures or {"": Measures()}
+                rows += [{**shared, "structure": name, **measures.model_dump()} for name, measures in own.items()]
+        columns = ("case", "structure", *Measures.model_fields, "flags", "correction", "model")
+        write_csv(self.root / "results.csv", columns, rows)
+
+    def _check_replaceable(self, name: str, fresh: Entry, inputs: set[Path], overwrite: bool) -> None:
+        path, old = self.root / name, self.entries.get(fresh.case)
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise UserError(self.folder, "its records are damaged", "Use another output folder.")
+        if path.resolve() in inputs:
+            raise UserError(path, "writing it would replace an input", "Use another output folder.")
+        if (owner := self.owners.get(name.casefold(), fresh.case)) != fresh.case:
+            raise UserError(path, f"it belongs to case {owner}", "Rename the input, or use another output folder.")
+        if overwrite or not path.exists():
+            return
+        if not (old and name in old.files):
+            cause = "it exists, and is not a result of this command"
+        elif self._was_edited(old, name):
+            cause = "it has been edited since it was written"
+        elif old.source != fresh.source and old.input_digest != fresh.input_digest:
+            cause = "it holds the result of another scan with the same name"
+        else:
+            return
+        raise UserError(path, cause, "Use another output folder, or set overwrite=true.")
+
+    def _was_edited(self, entry: Entry, name: str) -> bool:
+        return entry.files[name] not in (None, digest_files([self.root / name]))
+
+    def _save(self, entry: Entry) -> None:
+        entry.save(self.folder / f"case-{digest(entry.case)}.json")
+        self.entries[entry.case] = entry

@@ -1,0 +1,49 @@
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from autoatria import api
+from autoatria.datasets.phantom import write_phantom
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def formats(tmp_path_factory):
+    """Public test files of other projects, where a copy lies beside the checkout."""
+    if not (SHARED / "formats.tar.xz").exists():
+        pytest.skip("the public test files are not here")
+    folder = tmp_path_factory.mktemp("public")
+    with tarfile.open(SHARED / "formats.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "formats"
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    """Ten coarse phantoms in `dataset`, and two more in `scans` and `references`."""
+    root = tmp_path_factory.mktemp("phantoms")
+    for seed in range(12):
+        folders = ("dataset/images", "dataset/labels") if seed < 10 else ("scans", "references")
+        write_phantom(seed, *(root / folder / f"p{seed}.nii.gz" for folder in folders), spacing=(3.4, 3.4, 3.8))
+    return root
+
+
+@pytest.fixture(scope="session")
+def trained(phantoms):
+    """A work folder in which fold 0 has learned the phantoms. Tests must not change it."""
+    work = phantoms / "work"
+    api.plan_and_preprocess(phantoms / "dataset", work, labels="LA:1,RA:2")
+    api.train("cascade", work, fold=0, steps=400, locator_share=0.4)
+    return work
+
+
+@pytest.fixture
+def trained_copy(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "work")

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+import torch
+from helpers import BODY, GRID, SHAPE, box_mask, noisy_image, rows, save, save_segments
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from monai import metrics
+from scipy import ndimage
+
+from autoatria import api
+from autoatria.errors import UserError
+from autoatria.evaluation.metrics import score_masks
+from autoatria.geometry.grid import Grid
+
+SHIFTED = np.roll(box_mask(), 2, axis=0)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@settings(max_examples=15)
+@given(st.integers(0, 10_000), st.tuples(*[st.floats(0.5, 4)] * 3))
+def test_metrics_agree_with_monai(seed, spacing):
+    fields = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(2, *SHAPE)), (0, 2, 2, 2))
+    predicted, reference = (field > np.quantile(field, 0.75) for field in (fields[0], fields.sum(0)))
+    (ours,) = score_masks("a", predicted, reference, Grid.of(SHAPE, spacing, np.eye(3)), {1: "LA"})
+    pair = [torch.from_numpy(mask)[None, None] for mask in (predicted, reference)]
+    theirs = (
+        metrics.compute_dice(*pair),
+        metrics.compute_iou(*pair),
+        metrics.compute_hausdorff_distance(*pair, percentile=95, spacing=spacing),
+        metrics.compute_hausdorff_distance(*pair, spacing=spacing),
+        metrics.compute_average_surface_distance(*pair, symmetric=True, spacing=spacing),
+    )
+    assert (ours.dice, ours.jaccard, ours.hd95_mm, ours.hausdorff_mm, ours.assd_mm) == pytest.approx(
+        [value.item() for value in theirs], rel=1e-4
+    )
+
+
+def test_volume_and_diameter_errors():
+    deeper = box_mask()
+    deeper[4:10, 9:11, 3:8] = 1
+    (score,) = score_masks("a", deeper, box_mask(), GRID, {1: "LA"})
+    assert (score.volume_error_ml, score.diameter_error_mm, score.hausdorff_mm) == pytest.approx((0.18, 3, 3))
+
+
+def test_a_miss_counts_in_every_mean(tmp_path):
+    for name, mask in (("a", SHIFTED), ("b", box_mask(0))):
+        save(tmp_path / f"p/{name}.nii.gz", mask)
+        save(tmp_path / f"r/{name}.nrrd", box_mask())
+    assert api.evaluate(tmp_path / "p", tmp_path / "r", tmp_path / "out").exit_status == 0
+    shifted, missed = rows(tmp_path / "out/metrics.csv")
+    assert (shifted["dice"], shifted["hausdorff_mm"], missed["dice"]) == ("0.6667", "2.0", "0.0")
+    assert float(missed["hd95_mm"]) == pytest.approx(np.linalg.norm([16, 21, 24]), abs=1e-3)
+    (summary,) = rows(tmp_path / "out/summary.csv")
+    assert (summary["dice"], summary["cases"], summary["misses"]) == ("0.3333", "2", "1")
+
+
+@pytest.mark.parametrize(("missing", "dices", "status"), [("fail", [1], 1), ("miss", [1, 0], 0), ("skip", [1], 0)])
+def test_a_reference_without_a_prediction(tmp_path, missing, dices, status):
+    for name in ("p/a.nii", "r/a.nii", "r/b.nii"):
+        save(tmp_path / name, box_mask())
+    result = api.evaluate(tmp_path / "p", tmp_path / "r", tmp_path / "out", missing=missing)
+    assert ([score.dice for score in result.scores], result.exit_status) == (dices, status)
+
+
+def test_other_label_values_are_an_error_and_not_a_score_of_zero(tmp_path):
+    paths = save(tmp_path / "p.nii", box_mask(255)), save(tmp_path / "r.nii", box_mask())
+    with pytest.raises(UserError, match=r"labels=LA:1\+255"):
+        api.evaluate(*paths, tmp_path / "out")
+    assert api.evaluate(*paths, tmp_path / "out", labels="LA:1+255").scores[0].dice == 1
+
+
+def test_a_public_sets_references_are_measured_in_true_millimetres(tmp_path):
+    grid = Grid.of(SHAPE, (1, 1, 1), np.eye(3))
+    save(tmp_path / "r/Training Set/X/lgemri.nrrd", noisy_image(), grid)
+    save(tmp_path / "r/Training Set/X/laendo.nrrd", box_mask(255), grid)
+    save(tmp_path / "p/X.nii.gz", SHIFTED * 255, grid)
+    (score,) = api.evaluate(tmp_path / "p", tmp_path / "r", tmp_path / "out").scores
+    assert (score.structure, score.hausdorff_mm) == ("LA", 1.25)
+
+
+def test_a_cropped_slicer_reference_is_matched_by_name(tmp_path):
+    save(tmp_path / "p/a.nii", SHIFTED * 7)
+    save_segments(tmp_path / "r/a.seg.nrrd", [("LA", 0, 7, np.s_[:, :, :])], GRID.cropped(BODY))
+    (score,) = api.evaluate(tmp_path / "p", tmp_path / "r", tmp_path / "out").scores
+    assert (score.structure, score.dice) == ("LA", pytest.approx(2 / 3))
+
+
+def test_predictions_bring_their_structures_names(phantoms, trained, tmp_path):
+    api.predict(phantoms / "scans", tmp_path / "p", trained)
+    scores = api.evaluate(tmp_path / "p", phantoms / "references", tmp_path / "out").scores
+    assert [(score.case, score.structure) for score in scores] == [(c, s) for c in ("p10", "p11") for s in ("LA", "RA")]
+    assert min(score.dice for score in scores) > 0.8

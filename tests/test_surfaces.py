@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from helpers import grids
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+from vtkmodules.vtkFiltersCore import vtkMassProperties
+from vtkmodules.vtkIOGeometry import vtkSTLReader
+from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
+
+from autoatria.evaluation.measures import measure
+from autoatria.geometry.grid import Grid
+from autoatria.surfaces.extract import extract_surface
+from autoatria.surfaces.formats import write_surface
+from autoatria.surfaces.polydata import from_polydata
+
+SHAPE = (24, 20, 16)
+
+
+def assert_closed_and_manifold(surface):
+    """Every edge is walked once in each direction."""
+    edges = np.concatenate([surface.triangles[:, pair] for pair in ([0, 1], [1, 2], [2, 0])])
+    forward = {*map(tuple, edges.tolist())}
+    assert len(forward) == len(edges)
+    assert forward == {*map(tuple, edges[:, ::-1].tolist())}
+
+
+def assert_fits(surface, inside, grid):
+    volume, centre = surface.volume_and_centroid()
+    assert volume == pytest.approx(inside.sum() * grid.voxel_ml * 1000, rel=0.005)
+    assert np.linalg.norm(centre - grid.to_patient(np.argwhere(inside).mean(axis=0))) < 0.05
+
+
+def ellipsoid(radii, spacing=(1, 1, 1)):
+    shape = tuple(int(2 * radius / step) + 6 for radius, step in zip(radii, spacing))
+    grid = Grid.of(shape, spacing, np.eye(3), -np.multiply(shape, spacing) / 2 + 0.3)
+    points = grid.to_patient(np.moveaxis(np.indices(shape), 0, -1))
+    return np.linalg.norm(points / radii, axis=-1) <= 1, grid
+
+
+@given(grids(SHAPE), st.integers(0, 10_000), st.sampled_from([0, 0.7, 2.5]))
+def test_any_mask_on_any_grid_gives_a_closed_outward_surface_that_fits(grid, seed, smoothness):
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=SHAPE), smoothness)
+    inside = field > np.quantile(field, 0.6)
+    surface = extract_surface(inside, grid)
+    assert_closed_and_manifold(surface)
+    assert_fits(surface, inside, grid)
+
+
+@pytest.mark.parametrize("region", [np.s_[5, 5, 5], np.s_[2:20, 5, 5], np.s_[2:20, 2:18, 5], np.s_[:, :, :]])
+def test_single_voxels_threads_sheets_and_whole_scans(region):
+    inside, grid = np.zeros(SHAPE, bool), Grid.of(SHAPE, (1, 2, 3), np.eye(3))
+    inside[region] = True
+    surface = extract_surface(inside, grid)
+    assert_closed_and_manifold(surface)
+    assert_fits(surface, inside, grid)
+
+
+@pytest.mark.parametrize("spacing", [(1, 1, 1), (0.6, 0.6, 2)])
+def test_a_ball_comes_out_smooth_and_measures_right(spacing):
+    surface = extract_surface(*ellipsoid((20, 20, 20), spacing))
+    radii = np.linalg.norm(surface.points, axis=1)
+    assert np.abs(radii - 20).mean() < 0.15
+    assert np.einsum("ij,ij->i", surface.normals, surface.points / radii[:, None]).mean() > np.cos(np.radians(10))
+    measures = measure(0, surface)
+    assert measures.surface_cm2 == pytest.approx(4 * np.pi * 4, rel=0.01)
+    assert measures.sphericity > 99
+
+
+def test_measures_of_a_spheroid():
+    measures = measure(0, extract_surface(*ellipsoid((15, 30, 15))))
+    # The same sums over the exact surface, in rings around the long axis.
+    angle = np.linspace(0, np.pi, 10_000)
+    area, radius = (
+        np.sin(angle) * np.hypot(30 * np.sin(angle), 15 * np.cos(angle)),
+        np.hypot(30 * np.cos(angle), 15 * np.sin(angle)),
+    )
+    mean = np.average(radius, weights=area)
+    assert measures.sphericity == pytest.approx(
+        100 * (1 - np.average((radius - mean) ** 2, weights=area) ** 0.5 / mean), abs=0.3
+    )
+    assert (measures.extent_lr_mm, measures.extent_ap_mm, measures.extent_si_mm) == pytest.approx((30, 60, 30), abs=0.8)
+
+
+@pytest.mark.parametrize(("suffix", "reader"), [(".vtp", vtkXMLPolyDataReader()), (".stl", vtkSTLReader())])
+def test_files_read_back_closed_and_name_their_frame(tmp_path, suffix, reader):
+    inside, grid = ellipsoid((10, 12, 8))
+    write_surface(tmp_path / f"é{suffix}", extract_surface(inside, grid))
+    reader.SetFileName(str(tmp_path / f"é{suffix}"))
+    reader.Update()
+    assert_closed_and_manifold(from_polydata(reader.GetOutput()))
+    mass = vtkMassProperties()
+    mass.SetInputData(reader.GetOutput())
+    assert mass.GetVolume() == pytest.approx(inside.sum(), rel=0.002)
+    if suffix == ".stl":
+        assert "SPACE=LPS" in reader.GetHeader()
+    else:
+        assert reader.GetOutput().GetFieldData().GetAbstractArray("SPACE").GetValue(0) == "LPS"
