@@ -59,9 +59,9 @@ def test_losses_match_independent_ones():
     )
     target = torch.nn.functional.one_hot(classes).movedim(-1, 1).float()
     comparison = losses.Comparison(logits, target[:, 1:])
-    assert losses.cross_entropy(comparison) == pytest.approx(torch.nn.functional.cross_entropy(logits, classes))
+    assert losses.cross_entropy(comparison) == pytest.approx(torch.nn.functional.cross_entropy(logits, classes).item())
     theirs = DiceLoss(include_background=False, softmax=True, batch=True, smooth_nr=0)(logits, target)
-    assert losses.dice(comparison) == pytest.approx(theirs, rel=1e-5)
+    assert losses.dice(comparison) == pytest.approx(theirs.item(), rel=1e-5)
 
 
 def test_dice_is_best_at_a_partial_target():

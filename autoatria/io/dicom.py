@@ -55,7 +55,12 @@ class Series:
 
     @property
     def is_volume(self) -> bool:
-        return len({piece.position for piece in self.slices}) >= _MIN_SLICES or len(self.slices) > 3
+        """False for single images, and for scouts: a few slices in each of two or three perpendicular planes."""
+        normals = np.array([np.cross(piece.axes[:3], piece.axes[3:]) for piece in self.slices])
+        cosines = np.abs(normals @ normals[0])
+        is_parallel, is_across = cosines > 0.99, cosines < 0.1
+        is_scout = (is_parallel | is_across).all() and 0.1 < is_parallel.mean() < 0.7
+        return len(self.slices) >= _MIN_SLICES and not is_scout
 
     def __str__(self) -> str:
         files = self.files

@@ -1,6 +1,5 @@
 """NRRD and MetaImage through SimpleITK, and the segments of a Slicer segmentation."""
 
-import math
 import re
 from collections.abc import Mapping
 from itertools import count, takewhile
@@ -90,10 +89,7 @@ def _read_stack(path: Path) -> tuple[np.ndarray, Grid]:
             raise UserError(path, "it has five axes", "Save one 3D volume from it.")
         image = reader.Execute()
     voxels = sitk.GetArrayFromImage(image)
-    if components > 1:
-        stack = voxels.T
-    else:
-        stack = voxels.reshape(math.prod(size[3:]), *size[2::-1]).transpose(0, 3, 2, 1)
+    stack = voxels.T if components > 1 else voxels.reshape(-1, *size[2::-1]).transpose(0, 3, 2, 1)
     unit = re.search(r'^space units: *"(\w+)"', text_header(path), re.MULTILINE)
     scale = _MILLIMETRES_PER_UNIT.get(unit[1].lower(), 1.0) if unit else 1.0
     direction = np.reshape(image.GetDirection(), (len(size), len(size)))[:3, :3]

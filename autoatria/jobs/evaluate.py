@@ -53,9 +53,7 @@ def evaluate_folder(predicted_path: Path, reference_path: Path, output: Path, se
     with console.progress("Scoring") as report:
         for done, (reference, prediction) in enumerate(pairs, 1):
             try:
-                if pairing_key(reference.name) in failed or (not prediction and settings.missing == "miss"):
-                    result.scores += _score(reference, None, labelling, settings)
-                elif prediction:
+                if prediction or settings.missing == "miss" or pairing_key(reference.name) in failed:
                     result.scores += _score(reference, prediction, labelling, settings)
                 elif settings.missing == "fail":
                     remedy = "Set missing=miss to score it as 0, or missing=skip to leave it out."

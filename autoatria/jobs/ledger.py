@@ -68,7 +68,7 @@ class Ledger:
 
     def record_failure(self, case: Case, error: UserError) -> None:
         old = self.entries.get(case.name) or Entry(case=case.name, source="", input_digest="", job_digest="")
-        kept = " The files of this name are from an earlier run." if old.files else ""
+        kept = " The files and measures under this name are from an earlier run." if old.files else ""
         self._save(old.replace(failure=f"Failed: {error}{kept}"))
 
     def write_table(self) -> None:
@@ -83,10 +83,9 @@ class Ledger:
                 "model": found.model,
             }
             if entry.failure:
-                rows.append({"case": case, "flags": entry.failure})
-            else:
-                own = found.measures or {"": Measures()}
-                rows += [{**shared, "structure": name, **measures.model_dump()} for name, measures in own.items()]
+                shared["flags"] = entry.failure
+            for name, measures in found.measures.items() or [("", None)]:
+                rows.append({**shared, "structure": name, **(measures.model_dump() if measures else {})})
         columns = ("case", "structure", *Measures.model_fields, "flags", "correction", "model")
         write_csv(self.root / "results.csv", columns, rows)
 

@@ -97,10 +97,10 @@ def _same_text(first: Path, second: Path) -> bool:
 
 def _with_edits(work: WorkFolder, planned: Plan) -> Plan:
     """The user's edited plan stands for as long as the planner would write what it wrote before."""
-    if work.plan.exists() and work.planned.exists() and not _same_text(work.plan, work.planned):
-        if Plan.load(work.planned) == planned:
-            console.say(f"Keeping your edits to {work.plan}. Delete that file to get the plan above.")
-            return Plan.load(work.plan)
+    is_edited = work.plan.exists() and work.planned.exists() and not _same_text(work.plan, work.planned)
+    if is_edited and Plan.load(work.planned) == planned:
+        console.say(f"Keeping your edits to {work.plan}. Delete that file to get the plan above.")
+        return Plan.load(work.plan)
     return planned
 
 

@@ -4,6 +4,7 @@ A strided stem halves the grid at once, and the head gives a logit for each voxe
 """
 
 import math
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -50,7 +51,7 @@ class Network(nn.Module):
             else:
                 down = _unit(widths[level - 1], width, tuple(max(k, 2 * s - 1) for s, k in zip(stride, kernel)), stride)
             self.encoder.append(nn.Sequential(down, *(Residual(width, kernel) for _ in range(1 + (level > 1)))))
-        self.narrow = nn.ModuleList(Conv(deep, shallow, (1, 1, 1)) for shallow, deep in zip(widths, widths[1:]))
+        self.narrow = nn.ModuleList(Conv(deep, shallow, (1, 1, 1)) for shallow, deep in pairwise(widths))
         self.decoder = nn.ModuleList(Residual(width, kernel) for width, kernel in zip(widths[:-1], layout.kernels))
         self.head = Conv(widths[0], layout.classes * math.prod(layout.strides[0]), layout.kernels[0])
         with torch.no_grad():

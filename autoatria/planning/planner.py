@@ -106,7 +106,7 @@ class Planner:
         rule, largest = self.settings.roi, self.extents.max(axis=0)
         margin = np.maximum(rule.margin * largest, rule.margin_voxels * spacing.min())
         self.reasons.append(
-            f"Cuboid: the structures span up to {triple(largest)} mm, and get {triple(margin.round(1))} mm on each side."
+            f"Cuboid: the structures span up to {triple(largest)} mm, plus {triple(margin.round(1))} mm a side."
         )
         return largest + 2 * margin
 

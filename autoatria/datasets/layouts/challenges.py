@@ -47,9 +47,7 @@ class Naming:
                 yield name, image, paths
             else:
                 cause = f"case {name} has no {'mask' if image else 'scan'}"
-                dataset.problems.append(
-                    UserError(image or [*paths.values()][0], cause, "Add it, or move the case out.")
-                )
+                dataset.problems.append(UserError(image or min(paths.values()), cause, "Add it, or move the case out."))
 
 
 ATRIA_2018 = Naming("lgemri", ("laendo", "lawall"), ("Training Set", "2018LA_Seg_Training Set"))
