@@ -5,6 +5,7 @@ Each function imports what it needs, so that no command pays for another's libra
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,7 +42,7 @@ def train(
     work: PathLike = DEFAULT_WORK,
     /,
     *,
-    trainer: PathLike = "default",
+    trainer: PathLike | None = None,
     **settings: Any,
 ) -> list[Score]:
     """Train or resume folds. Returns the validation scores of every finished fold."""
@@ -62,7 +63,7 @@ def run(
     /,
     *,
     planner: PathLike = "default",
-    trainer: PathLike = "default",
+    trainer: PathLike | None = None,
     **settings: Any,
 ) -> list[Score]:
     """Plan, train every fold and cross-validate. Takes the settings of both commands."""
@@ -76,12 +77,14 @@ def run(
     return train("cascade", work, trainer=trainer, **training)
 
 
-def predict(scans: PathLike, output: PathLike, model: PathLike = DEFAULT_WORK, /, **settings: Any) -> Outcome:
-    """Segment a scan or a folder of scans, and write masks, meshes and `results.csv`."""
+def predict(
+    scans: PathLike, output: PathLike, model: PathLike | Sequence[PathLike] = DEFAULT_WORK, /, **settings: Any
+) -> Outcome:
+    """Segment a scan or a folder of scans, and write masks, meshes and `results.csv`. Several models merge."""
     from autoatria.jobs.predict import PredictSettings, predict_folder
     from autoatria.settings import checked
 
-    return predict_folder(Path(scans), Path(output), Path(model), checked(PredictSettings, settings))
+    return predict_folder(Path(scans), Path(output), _paths(model), checked(PredictSettings, settings))
 
 
 def mesh(masks: PathLike, output: PathLike, /, **settings: Any) -> Outcome:
@@ -108,7 +111,7 @@ def demo(output: PathLike = "autoatria_demo", /, **settings: Any) -> Evaluation:
 
     length = {} if "steps" in settings else {"budget": "60s"}
     settings = {"fold": 0, "locator_share": 0.25, **length, **settings}
-    load_recipe(settings.get("trainer", "default"), {k: v for k, v in settings.items() if k != "trainer"})
+    load_recipe(settings.get("trainer"), {k: v for k, v in settings.items() if k != "trainer"})
     folder = Path(output)
     console.say("The demo's hearts are synthetic phantoms. Its scores say nothing about real scans.")
     dataset, scans, references = write_demo_data(folder)
@@ -116,3 +119,7 @@ def demo(output: PathLike = "autoatria_demo", /, **settings: Any) -> Evaluation:
     train("cascade", folder / "work", **settings)
     predict(scans, folder / "predictions", folder / "work")
     return evaluate(folder / "predictions", references, folder / "evaluation")
+
+
+def _paths(one_or_more: PathLike | Sequence[PathLike]) -> list[Path]:
+    return [Path(one_or_more)] if isinstance(one_or_more, str | Path) else [Path(path) for path in one_or_more]

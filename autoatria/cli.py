@@ -80,13 +80,16 @@ def predict(
     scans: Annotated[Path, typer.Option("-i", "--input", help="A scan, or a folder of scans or DICOM.")],
     output: Output,
     words: Words = None,
-    model: Annotated[Path, typer.Option("-m", "--model", help="A work folder.")] = api.DEFAULT_WORK,
+    models: Annotated[
+        list[Path] | None,
+        typer.Option("-m", "--model", help="A work folder; autoatria_work by default. Repeat to merge."),
+    ] = None,
 ) -> None:
     """Write masks, meshes and results.csv.
 
     Settings: tta=true, fold=0, volume=0, spacing=0.625,0.625,1.25, orientation=ASR, device=cpu, overwrite=true.
     """
-    raise typer.Exit(api.predict(scans, output, model, **_settings(words)).exit_status)
+    raise typer.Exit(api.predict(scans, output, models or api.DEFAULT_WORK, **_settings(words)).exit_status)
 
 
 @app.command()

@@ -13,6 +13,7 @@ from autoatria.errors import UserError, raise_together
 from autoatria.storage import read_mapping
 
 Schema = TypeVar("Schema", bound=BaseModel)
+_MAX_BASES = 10
 
 
 def _split_commas(value: object) -> object:
@@ -42,6 +43,7 @@ Voxels = Annotated[tuple[PositiveInt, PositiveInt, PositiveInt], Commas]
 Seconds = Annotated[PositiveFloat, BeforeValidator(_seconds)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 DeviceName = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$"), AnyCase]
+DeviceNames = Annotated[list[DeviceName], Field(min_length=1), Commas]
 Precision = Annotated[Literal["auto", "float32", "bfloat16", "float16"], AnyCase]
 
 
@@ -80,15 +82,19 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return result
 
 
-def preset_layers(kind: str, choice: str | Path) -> list[dict[str, Any]]:
-    """The default `planner` or `trainer`, then the chosen one, which need only state what differs."""
+def preset_layers(kind: str, choice: str | Path, depth: int = 0) -> list[dict[str, Any]]:
+    """The chosen `planner` or `trainer`, after its `base` or the default: it need only state what differs."""
     folder = resources.files(f"autoatria.{kind}s")
     shipped = {file.name[:-5]: Path(str(file)) for file in folder.iterdir() if file.name.endswith(".yaml")}
     path = shipped.get(str(choice).lower(), Path(choice))
-    if not path.is_file():
+    if not path.is_file() or depth > _MAX_BASES:
         remedy = f"Use one of {', '.join(sorted(shipped))}, or the path of a YAML file."
-        raise UserError(f"{kind}={choice}", f"there is no such {kind}", remedy)
-    return [read_mapping(shipped["default"]), read_mapping(path)]
+        raise UserError(f"{kind}={choice}", f"there is no such {kind}, or it is its own base", remedy)
+    layer = merged(read_mapping(path))
+    if path == shipped["default"]:
+        return [layer]
+    base = str(layer.pop("base", "default"))
+    return [*preset_layers(kind, base if base.lower() in shipped else path.parent / base, depth + 1), layer]
 
 
 def _known_keys(schema: type[BaseModel]) -> Iterator[str]:

@@ -14,6 +14,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from autoatria.errors import UserError, reading
 
 FORMAT_VERSION = 1
+# `is_locked` holds a lock for a moment, which must not count as its being taken.
+_PROBE_S = 0.2
 
 
 @contextmanager
@@ -45,7 +47,7 @@ def locked(path: Path, refusal: UserError | None = None) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(path)
     try:
-        lock.acquire(blocking=refusal is None)
+        lock.acquire(timeout=_PROBE_S if refusal else -1)
     except filelock.Timeout as busy:
         raise refusal or busy from None
     try:
@@ -56,7 +58,7 @@ def locked(path: Path, refusal: UserError | None = None) -> Iterator[None]:
 
 def is_locked(path: Path) -> bool:
     try:
-        with filelock.FileLock(path, blocking=False):
+        with filelock.FileLock(path, timeout=_PROBE_S):
             return False
     except filelock.Timeout:
         return True

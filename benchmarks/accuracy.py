@@ -29,7 +29,7 @@ def fold_result(folder):
         "device": stages["roi"]["device"],
         "training_seconds": round(sum(stage["seconds"] for stage in stages.values()), 1),
         "steps": {name: stage["steps"] for name, stage in stages.items()},
-        "locator_error_mm": {case: round(error, 1) for case, error in validation["locator_error_mm"].items()},
+        "locator": validation["placements"],
         "scores": [
             {
                 key: round(value, 4) if isinstance(value, float) else value

@@ -3,6 +3,9 @@
 
 labels: null          # pick, merge and name structures, as in LA:420+421,RA:550
 modality: auto        # auto, mri or ct
+clahe: false          # 3D contrast-limited histogram equalisation of each scan
+z_score_over: crop    # crop or scan
+mark_overlap: false   # in a merge of models, give voxels that two of them claim a label of their own
 folds: 5
 seed: 0               # of the folds
 
@@ -12,10 +15,18 @@ roi:
   margin: 0.05        # on each side of the largest structure, as a share of its extent...
   margin_voxels: 8    # ...but at least this many voxels
   max_voxels: 8000000 # a larger cuboid gets a coarser spacing
+  centre: box         # box or barycentre: what of the structures the cuboid is centred on
+  shape: null         # voxels; fixes the grid in place of the rules above...
+  halvings: 4         # ...which is then halved this often along every axis
+  fit: resample       # or native, which leaves each scan at its own spacing
 
 locator:
   voxels_across: 12   # the typical structure's width on the locator's grid
   max_voxels: 1000000 # of one training sample
+  step: null          # its voxel in ROI voxels, in place of voxels_across
+  shape: null         # as for roi; with no step, this shape spans the median scan
+  halvings: 4
+  fit: resample       # or crop, to see only a scan's middle; or resize, to stretch each scan to the grid
 
 clean_up:
   largest_component: auto  # auto turns a step on if it changes no reference by more than the tolerance

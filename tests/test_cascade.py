@@ -47,9 +47,7 @@ def cascade(roi_spacing=1, locator=True, tta=False):
 
 def segment(model, truth):
     result = model.segment(Scan.of([truth.astype(np.float32)], Grid.of(truth.shape, (1, 1, 1), np.eye(3))))
-    mask = np.zeros(truth.shape, int)
-    mask[result.box.slices] = result.labels
-    return mask, result
+    return result.whole(truth.shape), result
 
 
 def scene(*regions, shape=(96, 96, 96)):
@@ -76,7 +74,7 @@ def test_a_stray_blob_neither_moves_nor_widens_the_crop():
     model, body = cascade(), np.s_[8:28, 8:28, 8:28]
     mask, result = segment(model, scene(body, np.s_[72:88, 72:88, 72:88]))
     assert np.array_equal(mask, scene(body) * 255)
-    assert result.centre_mm.tolist() == [18, 18, 18]
+    assert result.location.centre_mm(model.plan).tolist() == [18, 18, 18]
     assert model.roi.networks[0].seen == [(32, 32, 32)]
 
 

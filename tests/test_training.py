@@ -15,6 +15,7 @@ from autoatria.planning.topology import lay_out
 from autoatria.planning.work import WorkFolder
 from autoatria.storage import locked
 from autoatria.training import loop, losses, sizing
+from autoatria.training.checkpoint import StageFiles
 from autoatria.training.examples import Examples
 from autoatria.training.history import History
 from autoatria.training.learner import Learner
@@ -83,8 +84,10 @@ def test_the_rate_rises_holds_and_ends_at_zero():
 def test_without_augmentation_a_sample_is_the_stored_cuboid(trained_copy):
     work = WorkFolder(trained_copy)
     plan, case = work.load().plan, work.load().fingerprint.cases[0]
-    examples = Examples(work.cache, [case], plan, plan.roi, False, Device.choose("cpu"))
-    _, targets = Sampler(examples, load_recipe("default", STILL).roi, (0,)).batch(0)
+    examples = Examples(
+        work.cache, [case], plan, plan.roi, lambda case: case.box.centre * case.spacing, Device.choose("cpu")
+    )
+    _, targets = Sampler(examples, load_recipe("default", STILL).roi, 2, (0,)).batch(0)
     padded = np.pad(work.cache.read(case, "mask"), 20)[examples.items[0].focus.shifted(20).slices]
     assert np.allclose(targets[0], np.stack([padded == 1, padded == 2]), atol=1e-3)
 
@@ -162,7 +165,7 @@ def test_nan_stops_the_run_and_the_last_good_checkpoint_stays(tiny, monkeypatch)
     )
     with pytest.raises(UserError, match="NaN or infinite by step 5"):
         api.train("cascade", tiny, fold=0, steps=10)
-    assert loop.StageFiles(tiny / "model/fold_0/roi.safetensors").load_history().steps == 4
+    assert StageFiles(tiny / "model/fold_0/roi.safetensors").load_history().steps == 4
 
 
 def test_a_structure_that_is_never_learned_is_named(tmp_path, capsys):

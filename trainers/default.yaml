@@ -5,21 +5,40 @@ budget: null          # wall-clock time a fold, both stages together; null is 10
 steps: null           # steps a fold, both stages together; replaces the budget
 locator_share: 0.12   # of the budget or the steps
 seed: 0
-device: auto          # auto, cpu, cuda or cuda:N
+from: null            # a model to start from
+device: auto          # auto, cpu, cuda, cuda:N, or a list to spread folds over; auto takes every GPU
+compile: auto         # torch.compile; auto uses it on a GPU, for a stage of five minutes or more
 precision: auto       # auto, float32, bfloat16 or float16
 
 # The keys from here on hold for both stages, unless set again under `locator` or `roi`.
-architecture: lean
+architecture: lean    # lean, vnet or residual_unet
+extra_convolutions: 0 # at each level
 width: null           # channels at the first level; null follows from the budget and the device's speed
 coarsen: null         # multiplies the finest spacing; null is 1 on a GPU, and follows the budget on a CPU
-batch_size: 2
+dropout: true         # where the architecture has any
+batch_size: null      # of each process; null is 2, or more on a GPU with time and memory to spare
+epochs: null          # the stage's length where neither budget nor steps is set
+epoch_steps: null     # null is one pass over the training cases
+placement: reference  # or locator: what centres the ROI network's training crops
+tuning: deep          # with `from`: deep trains every layer, shallow only the last ones
+
+monitor:
+  inner_split: 0      # share of the training cases held out to score each epoch; the best epoch is kept
+  metric: dice        # dice or loss
+  halve_after: null   # epochs without a better score before the rate is halved
+  stop_after: null    # the same, before training stops
 
 loss:                 # the weight of each term
   dice: 1
   cross_entropy: 1
+  squared_dice: 0
+  weighted_cross_entropy: 0
+  contour: 0
 
 optimiser:
   learning_rate: 0.005  # AdamW's
+  beta2: 0.99
+  epsilon: 1.0e-8
   muon_rate: 0.02       # for the hidden convolutions; 0 leaves them to AdamW
   weight_decay: 0.05
   warm_up: 0.03         # share of the run
@@ -36,6 +55,7 @@ augmentation:
 locator:
   coarsen: 1
   width: 16
+  batch_size: 2
   augmentation:
     scaling: 0.25
     elastic: 0.01

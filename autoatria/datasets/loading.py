@@ -32,7 +32,7 @@ class Loaded:
 
     def overlay(self, mask: np.ndarray) -> Volume:
         """A mask that lies on this scan as it is stored."""
-        return replace(self.stored, voxels=mask, declared=self.correction and self.correction.true)
+        return replace(self.stored, voxels=mask, declared=self.correction.true if self.correction else None)
 
 
 def load_scan(case: Case, settings: ReadingSettings, learned: Sequence[Correction] = ()) -> Loaded:
@@ -57,7 +57,8 @@ def load_lone_mask(case: Case, settings: ReadingSettings, labelling: Labelling) 
 
 def load_reference(case: Case, partner: Loaded, labelling: Labelling) -> tuple[np.ndarray, tuple[str, ...]]:
     """A case's structures on its partner's grid, and whatever was odd about the mask files."""
-    layers, flags = [], []
+    layers = []
+    flags: list[str] = []
     for file in case.masks:
         volume = partner.stored if file.path == partner.source else read_mask(file.path, labelling.segments)
         voxels = on_grid(volume, partner.stored.grid, file.path, partner.source)

@@ -89,7 +89,8 @@ def _join_channels(found: Dataset, named: list[tuple[str, Path]], channels: int)
 
 
 def _add_dicom(found: Dataset, root: Path, files: list[Path]) -> None:
-    candidates, others = [], []
+    candidates: list[Path] = []
+    others: list[Path] = []
     for path in files:
         try:
             (candidates if dicom.is_dicom(path) else others).append(path)

@@ -14,6 +14,8 @@ class Fold(Record):
 
 class Splits(Stored):
     folds: list[Fold]
+    # Cases that are one scan or one patient, for any further split.
+    groups: list[list[str]] = []
 
 
 def group_cases(names: Sequence[str], links: Iterable[tuple[str, str]]) -> list[list[str]]:
@@ -33,13 +35,20 @@ def group_cases(names: Sequence[str], links: Iterable[tuple[str, str]]) -> list[
 def make_splits(groups: list[list[str]], count: int, seed: int) -> Splits:
     """As many folds as asked, or one a group if there are fewer. One group gives none."""
     if len(groups) < 2:
-        return Splits(folds=[])
+        return Splits(folds=[], groups=groups)
     shuffled = random.Random(seed).sample(groups, len(groups))
     held_out: list[list[str]] = [[] for _ in range(min(count, len(groups)))]
     for group in sorted(shuffled, key=len, reverse=True):
         min(held_out, key=len).extend(group)
     names = {name for group in groups for name in group}
-    return Splits(folds=[Fold(train=sorted(names - set(val)), val=sorted(val)) for val in held_out])
+    return Splits(folds=[Fold(train=sorted(names - set(val)), val=sorted(val)) for val in held_out], groups=groups)
+
+
+def inner_split(splits: Splits, training: Sequence[str], share: float, seed: int) -> Fold | None:
+    """Hold out about `share` of a fold's training cases, so that its own validation scans pick nothing."""
+    groups = [own for group in splits.groups if (own := [name for name in group if name in training])]
+    folds = make_splits(groups, max(round(1 / share), 2), seed).folds
+    return folds[-1] if folds else None
 
 
 def adopt_splits(
@@ -62,4 +71,4 @@ def adopt_splits(
             )
     if unused := sorted(group_of.keys() - {name for train, val in given for name in train + val}):
         notes.append(f"{source} puts these cases in no fold: {', '.join(unused)}.")
-    return Splits(folds=folds), notes
+    return Splits(folds=folds, groups=groups), notes

@@ -37,13 +37,13 @@ def score_masks(
 
 
 def _score(case: str, structure: str, predicted: np.ndarray, reference: np.ndarray, grid: Grid) -> Score:
-    found, expected, shared = map(np.count_nonzero, (predicted, reference, predicted & reference))
+    found, expected, shared = (int(np.count_nonzero(mask)) for mask in (predicted, reference, predicted & reference))
     points = _border(predicted, grid), _border(reference, grid)
     if found and expected:
         directed = [KDTree(to).query(start)[0] for start, to in (points, points[::-1])]
     else:
         # A miss gets the worst distance that the scan allows, so that no mean can drop it.
-        directed = [np.linalg.norm(grid.spacing * grid.shape, keepdims=True)]
+        directed = [np.array([np.linalg.norm(grid.spacing * grid.shape)])]
     absent = [name for name, count in (("prediction", found), ("reference", expected)) if not count]
     return Score(
         case=case,

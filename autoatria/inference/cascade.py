@@ -9,25 +9,15 @@ from autoatria.geometry.box import Box
 from autoatria.geometry.resample import resample
 from autoatria.inference.cleanup import clean_up
 from autoatria.inference.ensemble import Ensemble
-from autoatria.inference.locate import is_far_larger, locate, search
+from autoatria.inference.locate import Location, is_far_larger, locate
 from autoatria.inference.model import FoldName, ModelFolder
+from autoatria.inference.segmentation import Segmentation
 from autoatria.networks.device import Device
-from autoatria.planning.plan import Plan
+from autoatria.planning.plan import Plan, Stage
 from autoatria.planning.preprocess import Scan, network_input
 
 # Networks grow timid near their window's edge, so coming this close counts as being clipped.
 _EDGE_VOXELS = 2
-
-
-@dataclass(frozen=True)
-class Segmentation:
-    """`labels` fills `box` of the scan's voxels, in LPS order; the rest is background."""
-
-    labels: np.ndarray
-    box: Box
-    # The centre of the first cuboid, in millimetres from the scan's corner.
-    centre_mm: np.ndarray | None
-    flags: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -39,52 +29,46 @@ class Cascade:
     @classmethod
     def load(cls, model: ModelFolder, folds: Sequence[FoldName], device: Device, tta: bool = False) -> "Cascade":
         manifest = model.load_manifest()
-        stages = {
-            name: Ensemble(
-                stage.grid,
-                [device.place(model.load_network(manifest, fold, name)) for fold in folds],
-                device,
-                tta and name == "roi",
-            )
-            for name, stage in manifest.stages.items()
-        }
+        stages = {name: Ensemble.load(model, folds, name, device, tta and name == "roi") for name in manifest.stages}
         return cls(manifest.plan, stages.get("locator"), stages["roi"])
 
-    def segment(self, scan: Scan, given: Box | None = None) -> Segmentation:
-        """`given`, a box of the scan's voxels, stands in for the locator."""
-        spacing = self.roi.grid.spacing
-        found = given.scaled(scan.spacing / spacing) if given else self._find(scan)
-        classes, box = np.zeros((1, 1, 1), np.uint8), Box.whole((1, 1, 1))
-        if found:
-            classes, box = self._on_scan_grid(scan, *self._unclipped(scan, found))
-        labels = np.array([0, *self.plan.names], np.min_scalar_type(max(self.plan.names)))[classes]
-        return Segmentation(labels, box, found.centre * spacing if found else None, self._flags(scan, classes))
+    def segment(self, scan: Scan, given: Location | None = None) -> Segmentation:
+        """`given` stands in for the locator."""
+        grid = self.roi.grid.fitted(scan.spacing, scan.shape)
+        found = extent = scan.extent(grid.spacing)
+        centre = extent.centre
+        location = given
+        if not given and (self.locator or np.greater(extent.shape, grid.shape).any()):
+            location = locate(scan, self.plan, self.locator or self.roi)
+        if location:
+            box, centre_mm = location.box(grid.spacing), location.centre_mm(self.plan)
+            if box is None or centre_mm is None:
+                nothing = np.zeros((1, 1, 1), np.uint8)
+                return self._result(scan, nothing, np.ones((1, 1, 1)), Box.whole(nothing.shape), location)
+            found, centre = box, centre_mm / grid.spacing
 
-    def _find(self, scan: Scan) -> Box | None:
-        """On the ROI network's lattice."""
-        extent = scan.extent(self.roi.grid.spacing)
-        if not self.locator and np.less_equal(extent.shape, self.roi.grid.shape).all():
-            return extent
-        finder = self.locator or self.roi
-        box = locate(search(scan, self.plan, finder), self.plan, float(np.prod(finder.grid.spacing)) / 1000)
-        return box and box.scaled(np.divide(finder.grid.spacing, self.roi.grid.spacing))
+        probabilities, region = self._unclipped(scan, grid, Box.around(centre, grid.shape), found)
+        step = scan.spacing / grid.spacing
+        box = region.scaled(1 / step) & Box.whole(scan.shape)
+        classes, confidence = _likeliest(
+            resample(plane, step, box, start=region.low, engine=self.roi.device.engine) for plane in probabilities
+        )
+        return self._result(scan, clean_up(classes, self.plan.structures), confidence, box, location)
 
-    def _unclipped(self, scan: Scan, found: Box) -> tuple[np.ndarray, Box]:
-        """Probabilities over the part of the scan that a window covers, grown until nothing is cut off."""
-        grid = self.roi.grid
-        extent = scan.extent(grid.spacing)
-        cuboid = Box.around(found.centre, grid.shape)
-        window = cuboid | found
+    def _unclipped(self, scan: Scan, grid: Stage, cuboid: Box, found: Box) -> tuple[np.ndarray, Box]:
+        """Probabilities around the structures, from a window that is grown until it cuts off none."""
+        extent, window = scan.extent(grid.spacing), cuboid | found
         growth = np.maximum(np.array(grid.shape) // 4, 1)
+
+        def image_of(tile: Box) -> np.ndarray:
+            return network_input(scan, self.plan.channels, grid.spacing, tile, cuboid, self.roi.device.engine)
+
         while True:
             window = window.padded_to(grid.multiple)
             inside = window & extent
-            probabilities = self.roi.tiled(
-                window,
-                np.multiply(grid.shape, 2).tolist(),
-                lambda tile: network_input(scan, self.plan.channels, grid.spacing, tile, cuboid),
-            )[:, *inside.within(window)]
-            body = Box.bounding(clean_up(_likeliest(probabilities), self.plan.structures))
+            probabilities = self.roi.tiled(window, np.multiply(grid.shape, 2).tolist(), image_of)
+            probabilities = probabilities[:, *inside.within(window)]
+            body = Box.bounding(clean_up(_likeliest(probabilities)[0], self.plan.structures))
             if body is None:
                 return probabilities, inside
             body = body.shifted(inside.low)
@@ -96,13 +80,9 @@ class Cascade:
             window = window.grown(below * growth, above * growth)
             growth = growth * 2
 
-    def _on_scan_grid(self, scan: Scan, probabilities: np.ndarray, region: Box) -> tuple[np.ndarray, Box]:
-        step = scan.spacing / self.roi.grid.spacing
-        box = region.scaled(1 / step) & Box.whole(scan.shape)
-        planes = (resample(plane, step, box, start=region.low) for plane in probabilities)
-        return clean_up(_likeliest(planes), self.plan.structures), box
-
-    def _flags(self, scan: Scan, classes: np.ndarray) -> tuple[str, ...]:
+    def _result(
+        self, scan: Scan, classes: np.ndarray, confidence: np.ndarray, box: Box, location: Location | None
+    ) -> Segmentation:
         flags = []
         if is_far_larger(scan, self.plan):
             flags.append(
@@ -114,15 +94,16 @@ class Cascade:
                 f"Nothing was found of {', '.join(missing)}: check that the scan shows it, "
                 "and set spacing= or orientation= if the header's are wrong."
             )
-        return tuple(flags)
+        labels = np.array([0, *self.plan.names], np.min_scalar_type(max(self.plan.names)))[classes]
+        return Segmentation(labels, confidence, box, tuple(flags), location)
 
 
-def _likeliest(planes: Iterable[np.ndarray]) -> np.ndarray:
-    """An argmax that holds one class at a time."""
+def _likeliest(planes: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each voxel's likeliest class and its probability, holding one class at a time."""
     remaining = iter(planes)
     best = next(remaining).copy()
     classes = np.zeros(best.shape, np.uint8)
     for index, plane in enumerate(remaining, 1):
         classes[plane > best] = index
         np.maximum(best, plane, out=best)
-    return classes
+    return classes, best

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from autoatria.geometry.box import Box
+from autoatria.inference.model import FoldName, ModelFolder, StageName
 from autoatria.networks.device import Device
 from autoatria.planning.plan import Stage
 
@@ -23,6 +24,14 @@ class Ensemble:
     networks: Sequence[nn.Module]
     device: Device
     tta: bool = False
+
+    @classmethod
+    def load(
+        cls, model: ModelFolder, folds: Sequence[FoldName], stage: StageName, device: Device, tta: bool = False
+    ) -> "Ensemble":
+        manifest = model.load_manifest()
+        networks = [device.place(model.load_network(manifest, fold, stage)) for fold in folds]
+        return cls(manifest.stages[stage].grid, networks, device, tta)
 
     @torch.inference_mode()
     def probabilities(self, image: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The first stage: where in the scan the structures are."""
 
-from functools import reduce
-from operator import or_
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,43 +10,69 @@ from autoatria.inference.ensemble import Ensemble
 from autoatria.planning.plan import Plan
 from autoatria.planning.preprocess import Scan, network_input
 
-FAR_LARGER = 1.5
+_FAR_LARGER = 1.5
 _STRAY_SHARE = 0.1
 
 
+@dataclass(frozen=True)
+class Location:
+    """Structures marked on some lattice over a scan: 1 for the plan's first, and so on."""
+
+    classes: np.ndarray
+    spacing: np.ndarray
+
+    def box(self, spacing: tuple[float, ...]) -> Box | None:
+        """On the lattice of another spacing."""
+        box = Box.bounding(self.classes)
+        return box and box.scaled(self.spacing / spacing)
+
+    def centre_mm(self, plan: Plan) -> np.ndarray | None:
+        """From the scan's corner."""
+        if (box := Box.bounding(self.classes)) is None:
+            return None
+        if plan.centre == "box":
+            return box.centre * self.spacing
+        return (np.argwhere(self.classes[box.slices]).mean(axis=0) + box.low + 0.5) * self.spacing
+
+
 def is_far_larger(scan: Scan, plan: Plan) -> bool:
-    return bool((scan.size_mm > FAR_LARGER * np.array(plan.largest_scan_mm)).any())
+    return bool((scan.size_mm > _FAR_LARGER * np.array(plan.largest_scan_mm)).any())
 
 
-def search(scan: Scan, plan: Plan, finder: Ensemble) -> np.ndarray:
-    """Class probabilities over the whole scan, on the finder's lattice."""
-    grid = finder.grid
+def locate(scan: Scan, plan: Plan, finder: Ensemble) -> Location:
+    grid = finder.grid.fitted(scan.spacing, scan.shape)
     extent = scan.extent(grid.spacing)
-    window = (extent | Box.around(extent.centre, grid.shape)).padded_to(grid.multiple)
+    window = Box.around(extent.centre, grid.shape)
+    if grid.fit != "crop" or is_far_larger(scan, plan):
+        window = (window | extent).padded_to(grid.multiple)
     # Tiles of the size seen in training, each scaled on its own, look like the training scans.
     largest = grid.shape if is_far_larger(scan, plan) else np.multiply(grid.shape, 2).tolist()
-    found = finder.tiled(window, largest, lambda box: network_input(scan, plan.channels, grid.spacing, box, box))
-    return found[:, *extent.within(window)]
+    found = finder.tiled(
+        window, largest, lambda tile: network_input(scan, plan.channels, grid.spacing, tile, tile, finder.device.engine)
+    )
+    seen = window & extent
+    classes = np.zeros(extent.shape, np.uint8)
+    classes[seen.slices] = _main_bodies(found[:, *seen.within(window)], plan, float(np.prod(grid.spacing)) / 1000)
+    return Location(classes, np.array(grid.spacing))
 
 
-def locate(probabilities: np.ndarray, plan: Plan, voxel_ml: float) -> Box | None:
-    """The box around each structure's main body. Stray blobs have no say in it."""
+def _main_bodies(probabilities: np.ndarray, plan: Plan, voxel_ml: float) -> np.ndarray:
+    """Each structure's main body, without the stray blobs that would move the crop."""
     classes = probabilities.argmax(axis=0)
-    bodies: list[tuple[float, bool, Box]] = []
+    bodies: list[tuple[float, bool, np.ndarray]] = []
     for index, structure in enumerate(plan.structures, 1):
         inside = classes == index
         if not inside.any():
             continue
-        numbered, _ = pieces(inside)
+        numbered, sizes = pieces(inside)
         # Weighing by confidence lets a sure atrium beat a larger, doubtful look-alike.
         mass = np.bincount(numbered[inside], probabilities[index][inside] ** 4)
-        share = 1 if structure.clean_up.largest_component else _STRAY_SHARE
-        for number in np.flatnonzero(mass >= share * mass.max()):
-            body = numbered == number
-            is_sizeable = np.count_nonzero(body) * voxel_ml >= _STRAY_SHARE * structure.smallest_ml
-            if box := Box.bounding(body):
-                bodies.append((mass[number], bool(is_sizeable), box))
-    if not bodies:
-        return None
-    main = max(bodies, key=lambda body: body[0])[2]
-    return reduce(or_, (box for _, is_sizeable, box in bodies if is_sizeable), main)
+        is_sizeable = sizes * voxel_ml >= _STRAY_SHARE * structure.smallest_ml
+        is_kept = is_sizeable & (mass >= _STRAY_SHARE * mass.max()) & structure.several_pieces
+        is_kept[mass.argmax()] = True
+        bodies.append((mass.max(), is_sizeable[mass.argmax()], is_kept[numbered]))
+    kept = np.zeros(classes.shape, bool)
+    for weight, counts, body in bodies:
+        if counts or weight == max(other for other, *_ in bodies):
+            kept |= body
+    return classes * kept

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, PositiveInt
 
 from autoatria.errors import UserError, reading
 from autoatria.networks.spec import NetworkSpec
@@ -38,6 +38,7 @@ class SizedStage(Record):
 
     grid: Stage
     network: NetworkSpec
+    batch_size: PositiveInt = 2
 
     def build(self, plan: Plan) -> "nn.Module":
         return self.network.build(len(plan.channels), len(plan.structures) + 1, self.grid.strides, self.grid.kernels)
@@ -52,6 +53,12 @@ class Manifest(Stored):
         if self.data_digest != prepared.data_digest:
             return "the dataset or its folds"
         return "the plan" if self.plan != prepared.plan else None
+
+
+class TrainedOn(Stored):
+    """A sketch of each scan that a fold has learned from, those of the model it started from included."""
+
+    sketches: list[str]
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,9 @@ class ModelFolder:
 
     def weights(self, fold: FoldName, stage: StageName) -> Path:
         return self.fold(fold) / f"{stage}.safetensors"
+
+    def trained_on(self, fold: FoldName) -> Path:
+        return self.fold(fold) / "trained_on.json"
 
     def has_weights(self) -> bool:
         """Finished or not."""

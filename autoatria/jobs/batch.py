@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from autoatria import __version__, console
+from autoatria.cluster import Slurm, run_array
 from autoatria.datasets.case import Case, Dataset
 from autoatria.datasets.loose import RECORDS_FOLDER
 from autoatria.errors import UserError, as_user_error
 from autoatria.jobs.ledger import Entry, Findings, Ledger, Writers
-from autoatria.storage import digest, digest_files, locked
+from autoatria.storage import digest, digest_files, is_locked, locked
 
 Read = TypeVar("Read")
 Computed = TypeVar("Computed")
@@ -43,7 +45,9 @@ class Job(Generic[Read, Computed]):
     prepare: Callable[[], object] = lambda: None
 
 
-def run_batch(job: Job[Read, Computed], found: Dataset, source: Path, output: Path, overwrite: bool) -> Outcome:
+def run_batch(
+    job: Job[Read, Computed], found: Dataset, source: Path, output: Path, overwrite: bool, slurm: Slurm | None = None
+) -> Outcome:
     if output.resolve() == source.resolve():
         raise UserError(output, "the output folder is the input folder", "Give another folder with -o.")
     if output.is_file():
@@ -54,11 +58,22 @@ def run_batch(job: Job[Read, Computed], found: Dataset, source: Path, output: Pa
     for note in found.notes:
         console.say(note)
     outcome = Outcome(failures=list(found.problems))
-    busy = UserError(output, "another command is writing to it", "Wait for that to end, or use another -o.")
-    with locked(output / RECORDS_FOLDER / "lock", busy):
-        ledger = Ledger(output)
-        _Run(job, ledger, outcome, overwrite).process(found.cases)
-        ledger.write_table()
+    inputs = {file.resolve() for case in found.cases for file in case.files}
+    with locked(output / RECORDS_FOLDER / "lock", _busy(output)):
+        # The shards of a command that was stopped may still be running.
+        if any(map(is_locked, (output / RECORDS_FOLDER).glob("shard-*.lock"))):
+            raise _busy(output)
+        run = partial(_run_shard, job, output, inputs, overwrite)
+        if slurm and slurm.enabled and found.cases:
+            count = min(slurm.shards, len(found.cases))
+            shards = [partial(run, index, found.cases[index::count]) for index in range(count)]
+            parts = run_array(slurm, output / RECORDS_FOLDER / "slurm", "predict", shards)
+        else:
+            parts = [run(0, found.cases)]
+        for part in parts:
+            outcome.done |= part.done
+            outcome.failures += part.failures
+        Ledger(output).write_table()
     for name, findings in outcome.done.items():
         for flag in findings.flags:
             console.warn(f"{name}: {flag}")
@@ -70,16 +85,29 @@ def run_batch(job: Job[Read, Computed], found: Dataset, source: Path, output: Pa
     return outcome
 
 
+def _busy(output: Path) -> UserError:
+    return UserError(output, "another command is writing to it", "Wait for that to end, or use another -o.")
+
+
+def _run_shard(
+    job: Job[Read, Computed], output: Path, inputs: set[Path], overwrite: bool, index: int, cases: list[Case]
+) -> Outcome:
+    with locked(output / RECORDS_FOLDER / f"shard-{index}.lock", _busy(output)):
+        run = _Run(job, Ledger(output), Outcome(), inputs, overwrite)
+        run.process(cases)
+        return run.outcome
+
+
 @dataclass
 class _Run(Generic[Read, Computed]):
     job: Job[Read, Computed]
     ledger: Ledger
     outcome: Outcome
+    inputs: set[Path]
     overwrite: bool
 
     def process(self, cases: list[Case]) -> None:
         """At most three cases are in memory: one being read, one computed and one written."""
-        inputs = {file.resolve() for case in cases for file in case.files}
         waiting = list(self._outdated(cases))
         if self.outcome.done:
             console.say(f"{len(self.outcome.done)} cases are already done with this input and these settings.")
@@ -102,7 +130,7 @@ class _Run(Generic[Read, Computed]):
                     computed.append(self.job.compute(current.result()))
                 writing.result()
                 if computed:
-                    writing = writer.submit(self._write, case, entry, computed.pop(), inputs)
+                    writing = writer.submit(self._write, case, entry, computed.pop())
                 report(index / len(waiting), case.name)
             writing.result()
 
@@ -120,10 +148,10 @@ class _Run(Generic[Read, Computed]):
                 else:
                     yield case, entry
 
-    def _write(self, case: Case, entry: Entry, computed: Computed, inputs: set[Path]) -> None:
+    def _write(self, case: Case, entry: Entry, computed: Computed) -> None:
         with self._guard(case):
             findings, writers = self.job.describe(case, computed)
-            self.ledger.commit(entry.replace(findings=findings), writers, inputs, self.overwrite)
+            self.ledger.commit(entry.replace(findings=findings), writers, self.inputs, self.overwrite)
             self.outcome.done[case.name] = findings
 
     @contextmanager

@@ -5,8 +5,6 @@ from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 
-import numpy as np
-
 from autoatria import console
 from autoatria.datasets.case import Dataset
 from autoatria.datasets.layouts import find_dataset
@@ -68,9 +66,8 @@ def _describe_cases(fingerprint: Fingerprint) -> None:
 
 def _split(dataset: Dataset, fingerprint: Fingerprint, work: WorkFolder, settings: PlannerSettings) -> Splits:
     names = [case.name for case in fingerprint.cases]
-    signatures = np.stack([np.array(work.cache.read(case, "signature")) for case in fingerprint.cases])
     links = []
-    for first, second, likeness in find_duplicates(names, signatures):
+    for first, second, likeness in find_duplicates(names, work.cache.signatures(fingerprint.cases)):
         console.warn(f"{first} and {second} look like one scan (correlation {likeness:.3f}): kept together.")
         links.append((first, second))
     first_of: dict[str, str] = {}

@@ -2,12 +2,16 @@
 
 import ctypes
 import platform
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
 import torch
 
 from autoatria.errors import UserError
+from autoatria.geometry.resample import Engine, Limits, in_slabs
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
@@ -25,17 +29,40 @@ class Device:
         if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
             cause = f"PyTorch {torch.__version__} sees {torch.cuda.device_count()} CUDA devices"
             raise UserError(f"device={name}", cause, "Use device=cpu, or check the driver and the PyTorch build.")
+        if device.type == "cuda" and device.index is not None:
+            torch.cuda.set_device(device)
         return cls(device, _fastest_dtype(device) if precision == "auto" else getattr(torch, precision))
 
     @property
     def is_gpu(self) -> bool:
         return self.where.type == "cuda"
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.where.type, self.dtype, enabled=self.dtype != torch.float32)
+    def autocast(self) -> AbstractContextManager[object]:
+        return nullcontext() if self.dtype == torch.float32 else torch.autocast(self.where.type, self.dtype)
+
+    @property
+    def engine(self) -> Engine:
+        return self.resample_here if self.is_gpu else in_slabs
+
+    def resample_here(self, source: np.ndarray, matrices: Sequence[np.ndarray], limits: Limits | None) -> np.ndarray:
+        """A resampling engine that sends the voxels over as they are stored, and does the arithmetic here."""
+        values = torch.from_numpy(np.require(source, requirements=("C", "W"))).to(self.where)
+        if limits:
+            low, high = limits
+            values = values.double() if values.element_size() > 2 and values.dtype != torch.float32 else values.float()
+            values = ((values - low) / (high - low)).clamp_(0, 1)
+        outer, middle, inner = (torch.from_numpy(matrix).to(self.where) for matrix in matrices)
+        return torch.tensordot(outer, middle @ (values.float() @ inner.T), 1).cpu().numpy()
 
     def place(self, network: Module) -> Module:
         return network.to(self.where, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+
+    def free_bytes(self) -> int:
+        """Of a GPU, counting what PyTorch holds but does not use."""
+        if not self.is_gpu:
+            return 0
+        idle = torch.cuda.memory_reserved(self.where) - torch.cuda.memory_allocated(self.where)
+        return torch.cuda.mem_get_info(self.where)[0] + idle
 
     def synchronize(self) -> None:
         if self.is_gpu:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 class Conv(nn.Conv3d):
@@ -23,3 +24,8 @@ class Conv(nn.Conv3d):
         if x.is_cpu and len(x) == 1 and not torch.is_autocast_enabled("cpu") and torch.backends.mkldnn.is_available():
             return torch.mkldnn_convolution(x, self.weight, self.bias, self.padding, self.stride, self.dilation, 1)  # type: ignore[arg-type]
         return super().forward(x)
+
+
+def repeated(x: Tensor, stride: tuple[int, ...]) -> Tensor:
+    """Undo a stride by repeating voxels."""
+    return functional.interpolate(x, scale_factor=tuple(map(float, stride)))

@@ -8,9 +8,8 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from autoatria.networks.layers import Conv
+from autoatria.networks.layers import Conv, repeated
 from autoatria.networks.spec import Layout
 
 _WIDENING = (1, 3, 6, 8, 8)
@@ -32,6 +31,8 @@ class Residual(nn.Module):
 
 
 class Network(nn.Module):
+    last_layers = ("narrow.0.", "decoder.0.", "head.")
+
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         self.strides, self.classes = layout.strides, layout.classes
@@ -50,7 +51,8 @@ class Network(nn.Module):
                 )
             else:
                 down = _unit(widths[level - 1], width, tuple(max(k, 2 * s - 1) for s, k in zip(stride, kernel)), stride)
-            self.encoder.append(nn.Sequential(down, *(Residual(width, kernel) for _ in range(1 + (level > 1)))))
+            blocks = 1 + (level > 1) + layout.extra_convolutions
+            self.encoder.append(nn.Sequential(down, *(Residual(width, kernel) for _ in range(blocks))))
         self.narrow = nn.ModuleList(Conv(deep, shallow, (1, 1, 1)) for shallow, deep in pairwise(widths))
         self.decoder = nn.ModuleList(Residual(width, kernel) for width, kernel in zip(widths[:-1], layout.kernels))
         self.head = Conv(widths[0], layout.classes * math.prod(layout.strides[0]), layout.kernels[0])
@@ -64,9 +66,6 @@ class Network(nn.Module):
             x = level(x)
             skips.append(x)
         for index in reversed(range(len(self.decoder))):
-            raised = functional.interpolate(
-                self.narrow[index](x), scale_factor=tuple(map(float, self.strides[index + 1]))
-            )
-            x = self.decoder[index](skips[index] + raised)
+            x = self.decoder[index](skips[index] + repeated(self.narrow[index](x), self.strides[index + 1]))
         cells = self.head(x).unflatten(1, (self.classes, *self.strides[0]))
         return cells.permute(0, 1, 5, 2, 6, 3, 7, 4).flatten(6, 7).flatten(4, 5).flatten(2, 3)

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Annotated
 
-from pydantic import AfterValidator, PositiveInt
+from pydantic import AfterValidator, NonNegativeInt, PositiveInt
 
 from autoatria.storage import Record
 
 if TYPE_CHECKING:
     from torch import nn
 
-# Each is a module of this package, with a class `Network(layout)` whose output layers are named `head`.
-ARCHITECTURES = ("lean",)
+# Each is a module of this package, with a class `Network(layout)`. The class names its output layers
+# `head`, and lists in `last_layers` those that shallow fine-tuning trains.
+ARCHITECTURES = ("lean", "vnet", "residual_unet")
 
 
 def _known(name: str) -> str:
@@ -31,6 +32,7 @@ class Layout:
     classes: int
     # Of the first level; each architecture widens the deeper ones in its own way.
     width: int
+    extra_convolutions: int
     strides: Sequence[tuple[int, int, int]]
     kernels: Sequence[tuple[int, int, int]]
 
@@ -38,7 +40,8 @@ class Layout:
 class NetworkSpec(Record):
     architecture: Architecture
     width: PositiveInt
+    extra_convolutions: NonNegativeInt = 0
 
     def build(self, channels: int, classes: int, strides: Sequence, kernels: Sequence) -> "nn.Module":
         module = import_module(f"autoatria.networks.{self.architecture}")
-        return module.Network(Layout(channels, classes, self.width, strides, kernels))
+        return module.Network(Layout(channels, classes, self.width, self.extra_convolutions, strides, kernels))

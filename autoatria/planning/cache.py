@@ -54,6 +54,9 @@ class Cache:
         channels = [self.read(case, f"image_{index}") for index in range(len(case.limits))]
         return Scan(channels, np.array(case.spacing), case.limits)
 
+    def signatures(self, cases: Iterable[CasePrint]) -> np.ndarray:
+        return np.stack([np.array(self.read(case, "signature")) for case in cases])
+
     def keep_only(self, cases: Iterable[CasePrint]) -> None:
         keys = {case.key for case in cases}
         for entry in self.folder.iterdir():

@@ -1,5 +1,6 @@
 """Finding scans that are one scan twice, even if rescaled, cropped, resampled or labelled anew."""
 
+import hashlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from autoatria.geometry.resample import resample
 from autoatria.planning.preprocess import Scan
 
 _SIDE = 20
+_SKETCH_BITS = 1024
 # Different subjects reach about 0.6 in the Decathlon and 2018 sets.
 SAME_SCAN = 0.8
 
@@ -37,3 +39,22 @@ def find_duplicates(names: Sequence[str], signatures: np.ndarray) -> list[tuple[
     likeness = np.maximum(*(view @ view.T for view in signatures.transpose(1, 0, 2)))
     pairs = np.argwhere(np.triu(likeness, 1) > SAME_SCAN)
     return [(names[first], names[second], float(likeness[first, second])) for first, second in pairs]
+
+
+def sketches(signatures: np.ndarray) -> list[str]:
+    """A few signs of random sums for each signature: enough to know the scan again, too few to picture it."""
+    bits = np.frombuffer(hashlib.shake_128(b"autoatria").digest(_SIDE**3 * _SKETCH_BITS // 8), np.uint8)
+    directions = np.unpackbits(bits).reshape(-1, _SKETCH_BITS).astype(np.float32) - 0.5
+    return [np.packbits(views @ directions > 0).tobytes().hex() for views in signatures]
+
+
+def seen_before(own: Sequence[str], earlier: Sequence[str]) -> np.ndarray:
+    """For each of `own` sketches, whether its scan is among the `earlier` ones."""
+
+    def signs(texts: Sequence[str]) -> np.ndarray:
+        bits = np.unpackbits(np.frombuffer(bytes.fromhex("".join(texts)), np.uint8)).reshape(-1, 2, _SKETCH_BITS)
+        # An empty mask has no second thumbnail, and so no bit set.
+        return ((2.0 * bits - 1) * bits.any(axis=2, keepdims=True)).transpose(1, 0, 2)
+
+    agreement = (signs(own) @ signs(earlier).transpose(0, 2, 1)).max(axis=(0, 2), initial=0) / _SKETCH_BITS
+    return np.sin(agreement * np.pi / 2) > SAME_SCAN

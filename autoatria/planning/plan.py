@@ -1,9 +1,10 @@
 """The plan: every decision that follows from the dataset. `plan.yaml` is this, and may be edited."""
 
 import math
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from autoatria.geometry.correction import Correction
@@ -14,6 +15,10 @@ HEADING = """\
 # You may edit this plan before training. docs/datasets.md explains each field.
 # Triples run along the patient's left-right, front-back and foot-head axes.
 """
+
+
+Fit = Literal["resample", "crop", "native", "resize"]
+Centre = Literal["box", "barycentre"]
 
 
 class CleanUp(Record):
@@ -29,6 +34,8 @@ class Structure(Record):
     merged: tuple[PositiveInt, ...] = ()
     smallest_ml: float
     largest_ml: float
+    # Whether the training masks have it in parts, as with separate veins.
+    several_pieces: bool = False
     clean_up: CleanUp
 
 
@@ -43,6 +50,7 @@ class Hounsfield(Record):
 class Channel(Record):
     name: str
     hounsfield: Hounsfield | None = None
+    z_score_over: Literal["crop", "scan"] = "crop"
 
 
 class Stage(Record):
@@ -52,6 +60,9 @@ class Stage(Record):
     size_mm: Millimetres
     strides: Annotated[list[Voxels], Field(min_length=1)]
     kernels: list[Voxels]
+    # How a scan meets the grid. resample: to `spacing`, searching all of it. crop: the same, but only
+    # its middle. native: it keeps its own voxels. resize: it is stretched to fill the grid.
+    fit: Fit = "resample"
 
     @model_validator(mode="after")
     def _levels_agree(self) -> Self:
@@ -69,6 +80,13 @@ class Stage(Record):
         blocks = np.divide(self.size_mm, self.spacing) / self.multiple
         return tuple(math.ceil(count - 1e-3) * int(n) for count, n in zip(blocks, self.multiple))
 
+    def fitted(self, scan_spacing: ArrayLike, scan_shape: ArrayLike) -> "Stage":
+        """The grid for one scan: the same shape, at the spacing that `fit` gives it."""
+        if self.fit not in ("native", "resize"):
+            return self
+        spacing = np.multiply(scan_spacing, np.divide(scan_shape, self.shape) if self.fit == "resize" else 1)
+        return self.replace(spacing=tuple(spacing), size_mm=tuple(spacing * self.shape))
+
     def __str__(self) -> str:
         return f"{triple(self.shape)} voxels of {triple(self.spacing)} mm"
 
@@ -80,6 +98,11 @@ class Plan(Stored):
     roi: Stage
     largest_scan_mm: Millimetres
     corrections: list[Correction]
+    clahe: bool = False
+    # What of the located structures the cuboid is centred on.
+    centre: Centre = "box"
+    # In a merge of models that all say so, voxels that two of them claim get a label of their own.
+    mark_overlap: bool = False
 
     @property
     def labels(self) -> dict[str, tuple[int, ...]]:

@@ -10,26 +10,34 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from autoatria.datasets.corrections import ReadingSettings
 from autoatria.datasets.labels import LabelText
+from autoatria.errors import UserError
 from autoatria.planning.fingerprint import Fingerprint
-from autoatria.planning.plan import Channel, CleanUp, Hounsfield, Plan, Stage, Structure, triple
-from autoatria.planning.topology import coarsened, lay_out
-from autoatria.settings import AnyCase, Fraction, Millimetres, checked, merged, preset_layers
+from autoatria.planning.plan import Centre, Channel, CleanUp, Fit, Hounsfield, Plan, Stage, Structure, triple
+from autoatria.planning.topology import coarsened, fixed_stage, lay_out
+from autoatria.settings import AnyCase, Fraction, Millimetres, Voxels, checked, merged, preset_layers
 from autoatria.storage import Record
 
 _AIR_HU = (-3100, -700)
 
 
-class RoiRule(Record):
+class GridRule(Record):
+    shape: Voxels | None
+    halvings: PositiveInt
+    fit: Annotated[Fit, AnyCase]
+    max_voxels: PositiveInt
+
+
+class RoiRule(GridRule):
     spacing: Millimetres | None
     thick_ratio: PositiveFloat
     margin: NonNegativeFloat
     margin_voxels: NonNegativeInt
-    max_voxels: PositiveInt
+    centre: Annotated[Centre, AnyCase]
 
 
-class LocatorRule(Record):
+class LocatorRule(GridRule):
     voxels_across: PositiveFloat
-    max_voxels: PositiveInt
+    step: Millimetres | None
 
 
 class CleanUpRule(Record):
@@ -44,6 +52,9 @@ class PlannerSettings(ReadingSettings):
 
     labels: LabelText | None
     modality: Annotated[Literal["auto", "mri", "ct"], AnyCase]
+    clahe: bool
+    z_score_over: Annotated[Literal["crop", "scan"], AnyCase]
+    mark_overlap: bool
     folds: Annotated[int, Field(ge=2)]
     seed: int
     roi: RoiRule
@@ -81,12 +92,15 @@ class Planner:
         roi = self._roi(spacing, np.minimum(cuboid, self.largest_scan))
         corrections = [*dict.fromkeys(case.correction for case in self.cases if case.correction)]
         return Plan(
-            locator=self._locator(roi, cuboid),
+            locator=self._locator(roi),
             roi=roi,
             channels=[self._channel(index) for index in range(len(self.cases[0].limits))],
             structures=[self._structure(label, name) for label, name in self.fingerprint.names.items()],
             largest_scan_mm=tuple(np.ceil(self.largest_scan)),
             corrections=corrections,
+            clahe=self.settings.clahe,
+            centre=self.settings.roi.centre,
+            mark_overlap=self.settings.mark_overlap,
         )
 
     def _target_spacing(self) -> np.ndarray:
@@ -111,22 +125,33 @@ class Planner:
         return largest + 2 * margin
 
     def _roi(self, spacing: np.ndarray, cuboid: np.ndarray) -> Stage:
-        full = lay_out(spacing, cuboid)
+        if self.settings.roi.shape:
+            return self._fixed("roi", self.settings.roi, spacing)
+        full = lay_out(spacing, cuboid).replace(fit=self.settings.roi.fit)
         roi = coarsened(full, self.settings.roi.max_voxels)
         note = "" if roi == full else ", coarser than the scans to stay under roi.max_voxels"
         self.reasons.append(f"ROI network: {roi}{note}; {_levels(roi)}.")
         return roi
 
-    def _locator(self, roi: Stage, cuboid: np.ndarray) -> Stage | None:
-        if (self.largest_scan <= np.maximum(cuboid, np.multiply(roi.shape, roi.spacing))).all():
+    def _fixed(self, name: str, rule: GridRule, spacing: np.ndarray) -> Stage:
+        if np.any(np.mod(rule.shape or 0, 2**rule.halvings)):
+            cause = f"it can't be halved {rule.halvings} times"
+            raise UserError(f"{name}.shape", cause, f"Give multiples of {2**rule.halvings}, or fewer halvings.")
+        stage = fixed_stage(spacing, rule.shape or (), rule.halvings, rule.fit)
+        self.reasons.append(f"The {name} grid: {stage}, as set; fit {stage.fit}.")
+        return stage
+
+    def _locator(self, roi: Stage) -> Stage | None:
+        rule, size = self.settings.locator, np.median([case.size_mm for case in self.cases], axis=0)
+        if rule.shape:
+            return self._fixed("locator", rule, np.multiply(roi.spacing, rule.step) if rule.step else size / rule.shape)
+        if (self.largest_scan <= np.multiply(roi.shape, roi.spacing) * 1.001).all():
             self.reasons.append("Locator: left out, because the cuboid covers the whole of every scan.")
             return None
-        rule = self.settings.locator
         step = np.median(self.extents.prod(axis=1)) ** (1 / 3) / rule.voxels_across
-        spacing = np.maximum(roi.spacing, round(step, 2))
-        size = np.median([case.size_mm for case in self.cases], axis=0)
+        spacing = np.multiply(roi.spacing, rule.step) if rule.step else np.maximum(roi.spacing, round(step, 2))
         size *= min(1, (rule.max_voxels / np.prod(size / spacing)) ** (1 / 3))
-        locator = lay_out(spacing, size)
+        locator = lay_out(spacing, size).replace(fit=rule.fit)
         self.reasons.append(
             f"Locator: {locator}, so that the structures are about {rule.voxels_across:g} voxels across; "
             f"{_levels(locator)}."
@@ -138,9 +163,12 @@ class Planner:
         if self.settings.modality != "auto":
             stated = self.settings.modality
         shows_air = all(_AIR_HU[0] < case.intensities[index].low < _AIR_HU[1] for case in self.cases)
-        if not (stated.upper().startswith("CT") if stated else shows_air):
-            self.reasons.append(f"Channel {index}: z-scored in each crop, because MRI has no fixed units.")
-            return Channel(name=stated or "MRI")
+        if not (stated.upper().startswith("CT") if stated else shows_air) or self.settings.clahe:
+            steps = (
+                "equalised by CLAHE, then " * self.settings.clahe + f"z-scored over each {self.settings.z_score_over}"
+            )
+            self.reasons.append(f"Channel {index}: {steps}, because MRI has no fixed units.")
+            return Channel(name=stated or "MRI", z_score_over=self.settings.z_score_over)
         inside = [case.structure_intensities[index] for case in self.labelled]
         means = [values.mean for values in inside]
         std = max(float(np.sqrt(np.var(means) + np.mean([values.std**2 for values in inside]))), 1)
@@ -176,6 +204,7 @@ class Planner:
             merged=self.fingerprint.merged.get(label, ()),
             smallest_ml=round(min(volumes), 4),
             largest_ml=round(max(volumes), 4),
+            several_pieces=any(one.outside_largest_component > rule.tolerance for one in found),
             clean_up=CleanUp(**steps, opening_radius=rule.opening_radius),
         )
 

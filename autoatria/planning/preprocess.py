@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 from autoatria.geometry.box import Box
 from autoatria.geometry.grid import Grid
 from autoatria.geometry.orientation import Turn
-from autoatria.geometry.resample import resample
+from autoatria.geometry.resample import Engine, in_slabs, resample, to_unit
 from autoatria.planning.plan import Channel
 
 _SAMPLE_VOXELS = 250_000
@@ -45,6 +44,13 @@ class Scan:
         turned = [turn.apply(voxels) for voxels in channels]
         return cls(turned, grid.spacing[list(turn.order)].round(5), [intensity_limits(v) for v in turned])
 
+    def equalised(self) -> "Scan":
+        """By CLAHE in 3D, with a context of an eighth of the scan along each axis."""
+        from skimage.exposure import equalize_adapthist
+
+        channels = [equalize_adapthist(to_unit(*pair)).astype(np.float16) for pair in zip(self.channels, self.limits)]
+        return Scan(channels, self.spacing, [(0.0, 1.0)] * len(channels))
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.channels[0].shape
@@ -58,7 +64,9 @@ class Scan:
         return Box.whole(self.shape).scaled(self.spacing / spacing)
 
 
-def network_input(scan: Scan, channels: Sequence[Channel], spacing: ArrayLike, window: Box, focus: Box) -> np.ndarray:
+def network_input(
+    scan: Scan, channels: Sequence[Channel], spacing: ArrayLike, window: Box, focus: Box, engine: Engine = in_slabs
+) -> np.ndarray:
     """Channels by `window.shape`, zero outside the scan.
 
     MRI is z-scored over `focus`, so the rest of the field of view has no say.
@@ -72,18 +80,13 @@ def network_input(scan: Scan, channels: Sequence[Channel], spacing: ArrayLike, w
     for plane, voxels, limits, channel in zip(result, scan.channels, scan.limits, channels, strict=True):
         ct = channel.hounsfield
         low, high = ct.window if ct else limits
-        values = resample(voxels, spacing / scan.spacing, needed, convert=partial(_to_unit, low=low, high=high))
+        values = resample(voxels, spacing / scan.spacing, needed, limits=(low, high), engine=engine)
         if ct:
             mean, std = (ct.mean - low) / (high - low), ct.std / (high - low)
         else:
-            sample = values[focus.within(needed)]
+            sample = (
+                values[focus.within(needed)] if channel.z_score_over == "crop" else to_unit(thinned(voxels), limits)
+            )
             mean, std = float(sample.mean()), max(float(sample.std()), _MIN_STD)
         plane[inside.within(window)] = (values[inside.within(needed)] - mean) / std
     return result
-
-
-def _to_unit(voxels: np.ndarray, low: float, high: float) -> np.ndarray:
-    # Subtract before narrowing to float32, or a large offset would drown the signal.
-    values = np.subtract(voxels, low, dtype=np.result_type(voxels, np.float32), order="C")
-    values /= high - low
-    return values.clip(0, 1, out=values)

@@ -28,7 +28,9 @@ _MAX_THREADS = 4
 def survey(root: Path, dataset: Dataset, settings: PlannerSettings, cache: Cache) -> tuple[Fingerprint, Sources]:
     """Raises one error that lists every problem in the dataset."""
     labelling = Labelling.of(dataset, settings.labels)
-    how_read = digest(asdict(labelling), settings.spacing, settings.orientation, settings.volume)
+    how_read = digest(
+        asdict(labelling), settings.spacing, settings.orientation, settings.volume, *["clahe"] * settings.clahe
+    )
 
     def examine(case: Case) -> tuple[CasePrint, dict[Path, Stamp]]:
         stamps = {path: Stamp.of(path) for path in case.files}
@@ -69,8 +71,10 @@ def _cache_case(case: Case, key: str, settings: PlannerSettings, labelling: Labe
     reference, flags = load_reference(case, loaded, labelling)
     scan = Scan.of(loaded.channels, loaded.grid)
     mask = np.ascontiguousarray(Turn.to_lps(loaded.grid).apply(reference))
+    likeness = signature(scan, mask)
+    scan = scan.equalised() if settings.clahe else scan
     found = fingerprint_case(case.name, key, loaded, scan, mask, flags)
-    cache.store(found, scan, mask, signature(scan, mask))
+    cache.store(found, scan, mask, likeness)
     return found
 
 

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from autoatria.datasets.splits import Splits
 from autoatria.errors import UserError
 from autoatria.planning.cache import Cache
-from autoatria.planning.fingerprint import Fingerprint
+from autoatria.planning.fingerprint import CasePrint, Fingerprint
 from autoatria.planning.plan import Plan
 from autoatria.storage import digest
 
@@ -18,6 +19,12 @@ class Prepared:
     plan: Plan
     fingerprint: Fingerprint
     splits: Splits
+
+    def training_cases(self, fold: int | Literal["all"]) -> list[CasePrint]:
+        return [c for c in self.fingerprint.cases if fold == "all" or c.name in self.splits.folds[fold].train]
+
+    def validation_cases(self, fold: int | Literal["all"]) -> list[CasePrint]:
+        return [c for c in self.fingerprint.cases if fold != "all" and c.name in self.splits.folds[fold].val]
 
     @property
     def data_digest(self) -> str:

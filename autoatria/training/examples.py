@@ -1,8 +1,7 @@
 """Each case as one stage sees it: image channels, then each structure's share of every voxel."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
@@ -23,9 +22,10 @@ _DEVICE_MEMORY_SHARE = 0.3
 
 @dataclass(frozen=True)
 class Example:
-    """Boxes are on the stage's lattice."""
+    """Boxes are on the lattice of `grid`, the stage's grid as fitted to this case."""
 
     case: CasePrint
+    grid: Stage
     stored: Box
     structures: Box
     # What the network would be shown in prediction: the cuboid, or the whole scan.
@@ -33,7 +33,10 @@ class Example:
 
 
 class Examples:
-    """Built once from the cache and kept in it. On a GPU they stay on the device while there is room."""
+    """Built once from the cache and kept in it. On a GPU they stay on the device while there is room.
+
+    `centre_mm` says where a case's cuboid lies. Without it, examples are whole scans.
+    """
 
     def __init__(
         self,
@@ -41,49 +44,48 @@ class Examples:
         cases: Sequence[CasePrint],
         plan: Plan,
         grid: Stage,
-        whole_scans: bool,
+        centre_mm: Callable[[CasePrint], np.ndarray] | None,
         device: Device,
     ) -> None:
-        self.cache, self.plan, self.grid, self.whole_scans, self.device = (
-            cache,
-            plan,
-            grid,
-            whole_scans,
-            device,
-        )
-        self.items = [self._example(case) for case in cases]
-        self._name = f"stage_{digest(grid.spacing, grid.shape, whole_scans, plan.channels, [*plan.names])}"
+        self.cache, self.plan, self.grid, self.device = cache, plan, grid, device
+        self.whole_scans = centre_mm is None
+        self.items = [self._example(case, centre_mm and centre_mm(case)) for case in cases]
         self._resident: dict[str, torch.Tensor] = {}
-        self._room = torch.cuda.mem_get_info(device.where)[0] * _DEVICE_MEMORY_SHARE if device.is_gpu else 0
+        self._room = device.free_bytes() * _DEVICE_MEMORY_SHARE
 
     def crop(self, example: Example, box: Box) -> torch.Tensor:
         """Float32 channels over `box`, which lies inside `example.stored`."""
-        region = (slice(None), *box.within(example.stored))
-        if (resident := self._resident.get(example.case.key)) is not None:
-            return resident[region].float()
-        if not self.cache.has(example.case, self._name):
-            with locked(self.cache.folder / ".lock"):
-                self.cache.write(example.case, self._name, self._build(example))
-        stored = self.cache.read(example.case, self._name)
-        if stored.nbytes < self._room:
+        region, key = (slice(None), *box.within(example.stored)), example.case.key
+        if key not in self._resident:
+            stored = self._stored(example)
+            if stored.nbytes > self._room:
+                return torch.from_numpy(np.array(stored[region])).to(self.device.where, non_blocking=True).float()
             self._room -= stored.nbytes
-            self._resident[example.case.key] = torch.from_numpy(np.array(stored)).to(self.device.where)
-        return torch.from_numpy(np.array(stored[region])).to(self.device.where, non_blocking=True).float()
+            self._resident[key] = torch.from_numpy(np.array(stored)).to(self.device.where)
+        return self._resident[key][region].float()
 
-    def _example(self, case: CasePrint) -> Example:
-        factor = np.divide(case.spacing, self.grid.spacing)
+    def _example(self, case: CasePrint, centre_mm: np.ndarray | None) -> Example:
+        grid = self.grid.fitted(case.spacing, case.shape)
+        factor = np.divide(case.spacing, grid.spacing)
         extent, structures = Box.whole(case.shape).scaled(factor), case.box.scaled(factor)
-        if self.whole_scans:
-            return Example(case, extent, structures, extent)
-        cuboid = Box.around((structures if self.plan.locator else extent).centre, self.grid.shape)
-        extra = np.ceil(np.multiply(self.grid.shape, _SURROUNDINGS)).astype(int)
-        return Example(case, (cuboid | structures).grown(extra, extra) & extent, structures, cuboid)
+        if centre_mm is None:
+            focus = Box.around(extent.centre, grid.shape) if grid.fit == "crop" else extent
+            return Example(case, grid, extent, structures, focus)
+        cuboid = Box.around(centre_mm / grid.spacing, grid.shape)
+        extra = np.ceil(np.multiply(grid.shape, _SURROUNDINGS)).astype(int)
+        return Example(case, grid, (cuboid | structures).grown(extra, extra) & extent, structures, cuboid)
+
+    def _stored(self, example: Example) -> np.ndarray:
+        boxes = str((example.stored.slices, example.focus.slices))
+        name = f"stage_{digest(example.grid.spacing, boxes, self.plan.channels, [*self.plan.names])}"
+        if not self.cache.has(example.case, name):
+            with locked(self.cache.folder / example.case.key / ".lock"):
+                if not self.cache.has(example.case, name):
+                    self.cache.write(example.case, name, self._build(example))
+        return self.cache.read(example.case, name)
 
     def _build(self, example: Example) -> np.ndarray:
-        scan, mask = self.cache.scan(example.case), self.cache.read(example.case, "mask")
-        image = network_input(scan, self.plan.channels, self.grid.spacing, example.stored, example.focus)
-        shares = [
-            resample(mask, self.grid.spacing / scan.spacing, example.stored, convert=partial(np.equal, label))
-            for label in self.plan.names
-        ]
+        scan, mask, spacing = self.cache.scan(example.case), self.cache.read(example.case, "mask"), example.grid.spacing
+        image = network_input(scan, self.plan.channels, spacing, example.stored, example.focus)
+        shares = [resample(mask == label, spacing / scan.spacing, example.stored) for label in self.plan.names]
         return torch.from_numpy(np.stack([*image, *shares])).half().numpy()

@@ -1,191 +1,136 @@
-"""Training one fold: size the networks if they are not sized yet, then run each stage that is not finished."""
+"""Training one fold: size the networks if they are not sized yet, then run each unfinished stage."""
 
-import math
-import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-
-import torch
 
 from autoatria import console
 from autoatria.errors import UserError
-from autoatria.inference.model import FoldName, Manifest, ModelFolder, SizedStage, StageName
-from autoatria.networks.device import Device
-from autoatria.planning.fingerprint import CasePrint
-from autoatria.planning.plan import Stage, triple
-from autoatria.planning.work import Prepared, WorkFolder
+from autoatria.inference.model import FoldName, Manifest, ModelFolder, SizedStage, StageName, TrainedOn
+from autoatria.planning.duplicates import seen_before, sketches
+from autoatria.planning.plan import Plan, Stage, triple
 from autoatria.storage import is_locked, locked
 from autoatria.training import sizing
-from autoatria.training.examples import Examples
-from autoatria.training.history import History, Order
-from autoatria.training.learner import Learner
-from autoatria.training.loop import StageFiles, train_stage
-from autoatria.training.recipe import Recipe
-from autoatria.training.sampler import Sampler
+from autoatria.training.checkpoint import StageFiles
+from autoatria.training.history import History
+from autoatria.training.stage import Setting, StageRun
 from autoatria.training.validation import validation_path
 
-_DEFAULT_BUDGET_S = {"cpu": 600.0, "cuda": 1200.0}
-_GPU_MEMORY_SHARE = 0.6
 _NOT_LEARNED = 0.05
 
 
-@dataclass(frozen=True)
-class FoldTrainer:
-    work: WorkFolder
-    prepared: Prepared
-    recipe: Recipe
-    device: Device
+def planned_stages(plan: Plan) -> dict[StageName, Stage]:
+    return {"locator": plan.locator, "roi": plan.roi} if plan.locator else {"roi": plan.roi}
 
-    @property
-    def model(self) -> ModelFolder:
-        return ModelFolder(self.work.model)
 
-    @property
-    def planned(self) -> dict[StageName, Stage]:
-        plan = self.prepared.plan
-        return {"locator": plan.locator, "roi": plan.roi} if plan.locator else {"roi": plan.roi}
-
-    @property
-    def budget(self) -> float:
-        return self.recipe.budget or _DEFAULT_BUDGET_S[self.device.where.type]
-
-    def train(self, fold: FoldName, stages: Sequence[StageName]) -> None:
-        started = time.monotonic()
-        histories = {name: self._earlier_run(fold, name) for name in stages}
-        manifest = self._manifest(fold)
-        # Sizing is paid for by the last stage, which has the most time.
-        sizing_time = time.monotonic() - started
-        for name in stages:
-            files, title = StageFiles(self.model.weights(fold, name)), f"Fold {fold}, {name}"
-            if files.weights.exists():
-                console.say(f"{title}: already trained.")
-                continue
-            started = time.monotonic() - sizing_time * (name == stages[-1])
-            learner, sampler = self._set_up(name, manifest.stages[name], fold, self._training_cases(fold))
-            history = histories[name] or History(order=self._order(name), device=str(self.device))
-            history = train_stage(title, learner, sampler, files, history, started)
-            self._report(title, history)
-
-    def _order(self, name: StageName) -> Order:
-        share = self.recipe.locator_share if "locator" in self.planned else 0
-        share = share if name == "locator" else 1 - share
-        steps = self.recipe.steps and max(round(self.recipe.steps * share), 1)
-        seconds = None if steps else round(self.budget * share, 3)
-        return Order(seconds=seconds, steps=steps, seed=self.recipe.seed, recipe=self.recipe.stage(name))
-
-    def _earlier_run(self, fold: FoldName, name: StageName) -> History | None:
-        history = StageFiles(self.model.weights(fold, name)).load_history()
-        if history and history.order != self._order(name):
-            old = history.order
-            length = f"{old.steps} steps" if old.steps else console.duration(old.seconds or 0)
-            remedy = "Repeat those settings, name other folds with fold=, or set overwrite=true to train it anew."
-            raise UserError(
-                self.model.fold(fold),
-                f"its {name} was begun with other settings or another budget ({length} for that stage)",
-                remedy,
-            )
-        return history
-
-    def discard(self, fold: FoldName, stages: Sequence[StageName]) -> None:
-        folder = self.model.fold(fold)
-        validation_path(self.model, fold).unlink(missing_ok=True)
-        for name in stages:
-            files = StageFiles(self.model.weights(fold, name))
-            for path in (files.weights, files.checkpoint, files.history):
-                path.unlink(missing_ok=True)
-        if folder.exists() and not any(folder.glob("*.safetensors")):
-            shutil.rmtree(folder)
-
-    def _training_cases(self, fold: FoldName) -> list[CasePrint]:
-        cases = self.prepared.fingerprint.cases
-        return (
-            cases if fold == "all" else [case for case in cases if case.name in self.prepared.splits.folds[fold].train]
-        )
-
-    def _set_up(
-        self, name: StageName, sized: SizedStage, fold: FoldName, cases: Sequence[CasePrint]
-    ) -> tuple[Learner, Sampler]:
-        plan, recipe = self.prepared.plan, self.recipe.stage(name)
-        seed = (self.recipe.seed, 0 if fold == "all" else fold + 1, int(name == "roi"))
-        torch.manual_seed(hash(seed) % 2**32)
-        examples = Examples(self.work.cache, cases, plan, sized.grid, name == "locator", self.device)
-        return Learner(sized.build(plan), recipe, self.device), Sampler(examples, recipe, seed)
-
-    def _manifest(self, fold: FoldName) -> Manifest:
-        """The first training fixes the size, so that folds and resumed runs match."""
-        with locked(self.work.lock("size")):
-            if self.model.manifest.exists() and (self.model.has_weights() or self._others_running(fold)):
-                manifest = self.model.load_manifest()
-                self._check_size(manifest)
-                return manifest
-            stages = {name: self._size(name, planned) for name, planned in self.planned.items()}
-            manifest = Manifest(plan=self.prepared.plan, data_digest=self.prepared.data_digest, stages=stages)
-            manifest.save(self.model.manifest)
-            return manifest
-
-    def _others_running(self, fold: FoldName) -> bool:
-        own = self.work.lock(f"fold_{fold}")
-        return any(is_locked(lock) for lock in own.parent.glob("fold_*") if lock != own)
-
-    def _check_size(self, manifest: Manifest) -> None:
-        if change := manifest.differs_from(self.prepared):
-            remedy = (
-                f"Undo the change (the model's plan is in {self.model.manifest}), or plan into another folder with -w."
-            )
-            raise UserError(self.work.root, f"its model was trained before {change} changed", remedy)
-        for name, fixed in manifest.stages.items():
-            recipe = self.recipe.stage(name)
-            asked = sizing.candidates(self.planned[name], recipe, is_gpu=False)[-1]
-            if (
-                recipe.architecture != fixed.network.architecture
-                or recipe.width not in (None, fixed.network.width)
-                or (recipe.coarsen and asked.grid != fixed.grid)
-            ):
-                cause = f"its {name} is already fixed as {_describe(fixed)}"
-                raise UserError(self.work.root, cause, "Plan into another folder with -w to train another network.")
-
-    def _size(self, name: StageName, planned: Stage) -> SizedStage:
-        options = sizing.candidates(planned, self.recipe.stage(name), self.device.is_gpu)
-        if seconds := self._order(name).seconds:
-            sized = sizing.size_for_time(options, seconds, lambda option: self._step_time(name, option))
+def train_fold(setting: Setting, fold: FoldName, stages: Sequence[StageName]) -> None:
+    started, team = time.monotonic(), setting.team
+    runs = [StageRun(setting, fold, name) for name in stages]
+    histories = team.by_lead(lambda: [run.earlier_history() for run in runs])
+    finished = team.by_lead(lambda: [run.files.weights.exists() for run in runs])
+    manifest = team.by_lead(lambda: _manifest(setting, fold))
+    if not all(finished):
+        team.by_lead(lambda: _record_training_scans(runs[-1]))
+    # Setting up is paid for by the last stage, which has the most time.
+    setting_up = time.monotonic() - started
+    for run, history, is_finished in zip(runs, histories, finished):
+        if is_finished:
+            console.say(f"{run.title}: already trained.")
         else:
-            sized = sizing.size_for_steps(options, self.device.is_gpu)
-        console.say(f"Sized the {name}: {_describe(sized)}.")
-        if sized.grid != planned:
-            console.say(
-                f"That is coarser than the planned {triple(planned.spacing)} mm, to get enough steps from this "
-                "device. Probabilities are brought back to each scan's grid. roi.coarsen=1 keeps full resolution."
+            started = time.monotonic() - setting_up * (run is runs[-1])
+            _report(run, run.loop(manifest.stages[run.name], history).run(started))
+
+
+def discard_fold(model: ModelFolder, fold: FoldName, stages: Sequence[StageName]) -> None:
+    validation_path(model, fold).unlink(missing_ok=True)
+    for name in stages:
+        StageFiles(model.weights(fold, name)).discard()
+    if not any(model.fold(fold).glob("*.safetensors")):
+        model.trained_on(fold).unlink(missing_ok=True)
+
+
+def _manifest(setting: Setting, fold: FoldName) -> Manifest:
+    """The first training fixes the size, so that folds and resumed runs match."""
+    model, prepared, own_lock = setting.model, setting.prepared, setting.work.lock(f"fold_{fold}")
+    runs = {name: StageRun(setting, fold, name) for name in planned_stages(prepared.plan)}
+    with locked(setting.work.lock("size")):
+        others_running = any(is_locked(lock) for lock in own_lock.parent.glob("fold_*") if lock != own_lock)
+        if model.manifest.exists() and (model.has_weights() or others_running):
+            manifest = model.load_manifest()
+            if change := manifest.differs_from(prepared):
+                remedy = f"Undo the change ({model.manifest} holds the old plan), or plan into another folder with -w."
+                raise UserError(setting.work.root, f"its model was trained before {change} changed", remedy)
+            for name, fixed in manifest.stages.items():
+                _check_size(runs[name], fixed)
+            return manifest
+        stages = {name: _size(run) for name, run in runs.items()}
+        manifest = Manifest(plan=prepared.plan, data_digest=prepared.data_digest, stages=stages)
+        manifest.save(model.manifest)
+        return manifest
+
+
+def _options(run: StageRun, is_gpu: bool) -> list[SizedStage]:
+    planned, recipe = planned_stages(run.setting.prepared.plan)[run.name], run.recipe
+    if inherited := run.source and run.source.inherited(run.name, planned):
+        return [inherited.replace(batch_size=recipe.batch_size or 2)]
+    return sizing.candidates(planned, recipe, is_gpu)
+
+
+def _check_size(run: StageRun, fixed: SizedStage) -> None:
+    asked, recipe = _options(run, is_gpu=False)[-1], run.recipe
+    is_inherited = run.order.source is not None
+    width = asked.network.width if recipe.width or is_inherited else fixed.network.width
+    grid = asked.grid if recipe.coarsen or is_inherited else fixed.grid
+    batch_size = recipe.batch_size or fixed.batch_size
+    if fixed != SizedStage(grid=grid, network=asked.network.replace(width=width), batch_size=batch_size):
+        cause = f"its {run.name} is already fixed as {_describe(fixed)}"
+        raise UserError(run.setting.work.root, cause, "Plan into another folder with -w to train another network.")
+
+
+def _size(run: StageRun) -> SizedStage:
+    is_gpu, planned = run.setting.device.is_gpu, planned_stages(run.setting.prepared.plan)[run.name]
+    options = _options(run, is_gpu)
+    if run.order.seconds:
+        sized = sizing.size_for_time(options, run.order.seconds, run.step_time)
+    else:
+        sized = sizing.size_for_steps(options, is_gpu)
+    inherited = ", as in the model that it starts from, whatever width= and coarsen= say" * bool(run.order.source)
+    console.say(f"Sized the {run.name}: {_describe(sized)}{inherited}.")
+    if sized.grid != planned and not (inherited or run.recipe.coarsen):
+        console.say(
+            f"That is coarser than the planned {triple(planned.spacing)} mm, to get enough steps from this "
+            "device. Probabilities are brought back to each scan's grid. coarsen=1 keeps full resolution."
+        )
+    return sized
+
+
+def _record_training_scans(run: StageRun) -> None:
+    """So that a model fine-tuned from this one can tell which scans are new to it."""
+    prepared, cache, path = run.setting.prepared, run.setting.work.cache, run.setting.model.trained_on(run.fold)
+    earlier = run.source.sketches() if run.source else []
+    if earlier and (cases := prepared.validation_cases(run.fold)):
+        seen = seen_before(sketches(cache.signatures(cases)), earlier)
+        if names := [case.name for case, is_seen in zip(cases, seen) if is_seen]:
+            console.warn(
+                f"The model that this starts from trained on {', '.join(names)}, which fold {run.fold} validates on. "
+                "Their scores will be too high."
             )
-        return sized
+    own = sketches(cache.signatures(prepared.training_cases(run.fold)))
+    kept = TrainedOn.load(path).sketches if path.exists() else []
+    TrainedOn(sketches=sorted({*earlier, *own, *kept})).save(path)
 
-    def _step_time(self, name: StageName, option: SizedStage) -> float:
-        learner, sampler = self._set_up(name, option, "all", self.prepared.fingerprint.cases[:1])
 
-        def step() -> None:
-            learner.step(*sampler.batch(0), rate=0)
-            self.device.synchronize()
-
-        try:
-            seconds = sizing.fastest_of(step)
-        except torch.OutOfMemoryError:
-            return math.inf
-        if self.device.is_gpu:
-            total = torch.cuda.mem_get_info(self.device.where)[1]
-            if torch.cuda.max_memory_allocated(self.device.where) > _GPU_MEMORY_SHARE * total:
-                return math.inf
-        return seconds
-
-    def _report(self, title: str, history: History) -> None:
-        last = history.curve[-1]
-        console.say(f"{title}: {history.steps} steps in {console.duration(history.seconds)}, loss {last.loss:.3f}.")
-        for index, structure in enumerate(self.prepared.plan.structures):
-            if max(point.soft_dice[index] for point in history.curve) < _NOT_LEARNED:
-                console.warn(
-                    f"{title}: the Dice of {structure.name} stayed at zero. The run was too short, "
-                    "or the structure is too small or too rare: raise budget=, and check its masks."
-                )
+def _report(run: StageRun, history: History) -> None:
+    length = f"{history.steps} steps in {console.duration(history.seconds)}"
+    kept = f", keeping the best of {len(history.epochs)} epochs on the inner split" * bool(history.epochs)
+    console.say(f"{run.title}: {length}, loss {history.curve[-1].loss:.3f}{kept}.")
+    for index, structure in enumerate(run.setting.prepared.plan.structures):
+        if max(point.soft_dice[index] for point in history.curve) < _NOT_LEARNED:
+            console.warn(
+                f"{run.title}: the Dice of {structure.name} stayed at zero. The run was too short, "
+                "or the structure is too small or too rare: raise budget=, and check its masks."
+            )
 
 
 def _describe(sized: SizedStage) -> str:
-    return f"{sized.network.architecture} network of width {sized.network.width} on {sized.grid}"
+    network = sized.network
+    return f"{network.architecture} network of width {network.width} on {sized.grid}, batch {sized.batch_size}"

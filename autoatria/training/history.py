@@ -1,7 +1,8 @@
 """What a stage's training was asked to do, and how it went."""
 
+from typing import Any
+
 from autoatria.storage import Record, Stored
-from autoatria.training.recipe import StageRecipe
 
 
 class Order(Record):
@@ -10,7 +11,27 @@ class Order(Record):
     seconds: float | None
     steps: int | None
     seed: int
-    recipe: StageRecipe
+    # Plain values, so that a run can be resumed by a release that knows more settings.
+    recipe: dict[str, Any]
+    # The digest of the weights that it starts from.
+    source: str | None = None
+
+    def is_repeated_by(self, new: "Order") -> bool:
+        return _is_part(self.model_dump(), new.model_dump())
+
+
+def _is_part(old: object, new: object) -> bool:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return all(_is_part(value, new.get(key)) for key, value in old.items())
+    return old == new
+
+
+class Epoch(Record):
+    """Scores on the inner split."""
+
+    step: int
+    loss: float
+    dice: float
 
 
 class CurvePoint(Record):
@@ -26,6 +47,7 @@ class History(Stored):
     steps: int = 0
     seconds: float = 0
     curve: list[CurvePoint] = []
+    epochs: list[Epoch] = []
 
     def progress(self, steps: int, seconds: float) -> float:
         return steps / self.order.steps if self.order.steps else seconds / (self.order.seconds or 1e-9)

@@ -1,25 +1,31 @@
 """A network with its optimisers: one step, and everything needed to carry on from it."""
 
+from collections.abc import Callable, Iterable
+
 import torch
 from torch import Tensor, nn
 
+from autoatria import console
 from autoatria.networks.device import Device
 from autoatria.training.losses import Comparison, total_loss
 from autoatria.training.optimiser import build_optimisers
 from autoatria.training.recipe import StageRecipe
+from autoatria.training.team import ALONE, Team
 
 
 class Learner:
-    def __init__(self, network: nn.Module, recipe: StageRecipe, device: Device) -> None:
-        self.network, self.recipe, self.device = device.place(network).train(), recipe, device
+    def __init__(self, network: nn.Module, recipe: StageRecipe, device: Device, team: Team = ALONE) -> None:
+        self.network, self.recipe, self.device, self.team = device.place(network), recipe, device, team
         self.optimisers = build_optimisers(self.network, recipe.optimiser, device)
-        self.scaler = torch.GradScaler(device.where.type, enabled=device.dtype == torch.float16)
+        self.scaler = torch.GradScaler("cuda" if device.is_gpu else "cpu", enabled=device.dtype == torch.float16)
+        self.forward: Callable[[Tensor], Tensor] = team.share(self.network)
+        self._enter_training()
 
     def step(self, images: Tensor, targets: Tensor, rate: float) -> Tensor:
         """Returns the loss, then each structure's soft Dice, without waiting for the device."""
         with self.device.autocast():
-            logits = self.network(images)
-        comparison = Comparison(logits, targets)
+            logits = self.forward(images)
+        comparison = Comparison(logits, targets, self.team.pool)
         loss = total_loss(comparison, self.recipe.loss)
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers:
@@ -29,11 +35,50 @@ class Learner:
         self.scaler.update()
         return torch.cat([loss[None], comparison.soft_dice]).detach()
 
+    @torch.no_grad()
+    def assess(self, samples: Iterable[tuple[Tensor, Tensor]]) -> tuple[float, float]:
+        """The mean loss and Dice over whole samples, learning nothing from them."""
+        self.network.eval()
+        results = []
+        for image, target in samples:
+            with self.device.autocast():
+                logits = self.network(image[None])
+            loss = total_loss(Comparison(logits, target[None]), self.recipe.loss)
+            decided = torch.where(logits == logits.amax(1, keepdim=True), 0.0, -torch.inf)
+            results.append(torch.stack([loss, Comparison(decided, (target[None] > 0.5).float()).soft_dice.mean()]))
+        self._enter_training()
+        mean_loss, mean_dice = torch.stack(results).mean(0).tolist()
+        return mean_loss, mean_dice
+
+    def compile(self, images: Tensor) -> None:
+        """Try it on a batch first, since compiling fails late, and for reasons that are the machine's."""
+        before = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
+        try:
+            compiled = torch.compile(self.forward, dynamic=False)
+            with self.device.autocast():
+                logits = compiled(images)
+            logits.float().mean().backward()
+            self.forward = compiled
+        except Exception as error:
+            console.say(f"torch.compile can't run here ({type(error).__name__}), so training goes on without it.")
+        self.network.zero_grad()
+        self.network.load_state_dict(before)
+
+    def _enter_training(self) -> None:
+        self.network.train()
+        for module in self.network.modules():
+            # A frozen normalisation keeps its statistics too.
+            is_frozen = any(not weights.requires_grad for weights in module.parameters(recurse=False))
+            if is_frozen or (isinstance(module, nn.Dropout3d) and not self.recipe.dropout):
+                module.eval()
+
     def weights(self) -> dict[str, Tensor]:
-        return {name: tensor.cpu().contiguous() for name, tensor in self.network.state_dict().items()}
+        return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in self.network.state_dict().items()}
 
     def state(self) -> dict[str, Tensor]:
         tensors = self.weights()
+        scaling = self.scaler.state_dict()
+        tensors |= {f"scaler/{name}": torch.tensor(value, dtype=torch.float64) for name, value in scaling.items()}
         for number, optimiser in enumerate(self.optimisers):
             for index, slots in optimiser.state_dict()["state"].items():
                 tensors |= {f"{number}/{index}/{slot}": value.cpu().contiguous() for slot, value in slots.items()}
@@ -41,8 +86,11 @@ class Learner:
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         self.network.load_state_dict({name: tensor for name, tensor in tensors.items() if "/" not in name})
+        scaling = {name[7:]: value.item() for name, value in tensors.items() if name.startswith("scaler/")}
+        if scaling and self.scaler.is_enabled():
+            self.scaler.load_state_dict(scaling | {k: int(scaling[k]) for k in ("growth_interval", "_growth_tracker")})
         for name, tensor in tensors.items():
-            if "/" in name:
+            if name.count("/") == 2:
                 number, index, slot = name.split("/")
                 optimiser = self.optimisers[int(number)]
                 weights = optimiser.param_groups[0]["params"][int(index)]

@@ -58,9 +58,10 @@ def build_optimisers(network: nn.Module, recipe: OptimiserRecipe, device: Device
     adam = torch.optim.AdamW(
         trained.values(),
         recipe.learning_rate,
-        betas=(0.9, 0.99),
+        betas=(0.9, recipe.beta2),
+        eps=recipe.epsilon,
         weight_decay=recipe.weight_decay,
-        fused=True,
+        fused=device.where.type in ("cpu", "cuda"),
     )
     return [adam, ConvMuon(hidden, recipe.muon_rate, recipe.weight_decay, device.dtype)] if hidden else [adam]
 

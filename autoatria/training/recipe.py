@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from autoatria.cluster import Slurm
 from autoatria.errors import UserError
 from autoatria.inference.model import Folds, StageName
 from autoatria.networks.spec import Architecture
-from autoatria.settings import DeviceName, Fraction, Precision, Seconds, checked, merged, preset_layers
+from autoatria.settings import AnyCase, DeviceNames, Fraction, Precision, Seconds, checked, merged, preset_layers
 from autoatria.storage import Record
 
 
 class LossWeights(Record):
     dice: NonNegativeFloat
     cross_entropy: NonNegativeFloat
+    squared_dice: NonNegativeFloat
+    weighted_cross_entropy: NonNegativeFloat
+    contour: NonNegativeFloat
 
     @model_validator(mode="after")
     def _some_term(self) -> Self:
@@ -26,6 +30,8 @@ class LossWeights(Record):
 
 class OptimiserRecipe(Record):
     learning_rate: PositiveFloat
+    beta2: Annotated[float, Field(gt=0, lt=1)]
+    epsilon: PositiveFloat
     muon_rate: NonNegativeFloat
     weight_decay: NonNegativeFloat
     warm_up: Fraction
@@ -41,11 +47,25 @@ class Augmentation(Record):
     intensity: Annotated[float, Field(ge=0, le=3)]
 
 
+class MonitorRecipe(Record):
+    inner_split: Annotated[float, Field(ge=0, le=0.5)]
+    metric: Annotated[Literal["dice", "loss"], AnyCase]
+    halve_after: PositiveInt | None
+    stop_after: PositiveInt | None
+
+
 class StageRecipe(Record):
     architecture: Architecture
     width: PositiveInt | None
     coarsen: Annotated[float, Field(ge=1)] | None
-    batch_size: PositiveInt
+    extra_convolutions: NonNegativeInt
+    dropout: bool
+    batch_size: PositiveInt | None
+    epochs: PositiveInt | None
+    epoch_steps: PositiveInt | None
+    placement: Annotated[Literal["reference", "locator"], AnyCase]
+    tuning: Annotated[Literal["deep", "shallow"], AnyCase]
+    monitor: MonitorRecipe
     loss: LossWeights
     optimiser: OptimiserRecipe
     augmentation: Augmentation
@@ -58,7 +78,10 @@ class Recipe(Record):
     steps: PositiveInt | None
     locator_share: Annotated[float, Field(gt=0, lt=1)]
     seed: NonNegativeInt
-    device: DeviceName
+    source: Path | None = Field(alias="from")
+    device: DeviceNames
+    compile: Annotated[Literal["auto"], AnyCase] | bool
+    slurm: Slurm = Slurm()
     precision: Precision
     locator: StageRecipe
     roi: StageRecipe
@@ -67,7 +90,10 @@ class Recipe(Record):
         return self.locator if name == "locator" else self.roi
 
 
-def load_recipe(trainer: str | Path, settings: Mapping[str, Any]) -> Recipe:
+def load_recipe(trainer: str | Path | None, settings: Mapping[str, Any]) -> Recipe:
+    """`from_` is Python's spelling of `from`. With it, the default trainer is `finetune`."""
+    settings = {"from" if key == "from_" else key: value for key, value in settings.items()}
+    trainer = trainer or ("finetune" if settings.get("from") else "default")
     layers = [merged(layer) for layer in (*preset_layers("trainer", trainer), settings)]
     for index, layer in enumerate(layers):
         if layer.get("budget") and layer.get("steps"):

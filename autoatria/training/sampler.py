@@ -1,6 +1,6 @@
 """Training batches. A batch depends only on the seed and its step, so a resumed run sees the same ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -8,52 +8,63 @@ from torch import Tensor
 
 from autoatria.geometry.box import Box
 from autoatria.training.examples import Example, Examples
-from autoatria.training.intensity import intensity_augmentation
+from autoatria.training.intensity import IntensityAugmentation
 from autoatria.training.recipe import StageRecipe
-from autoatria.training.warp import random_lattice, warp
+from autoatria.training.team import ALONE, Team
+from autoatria.training.warp import plain_lattice, random_lattice, warp
 
 # Without a locator the cuboid sits on the scan's centre, and scans differ in how they are framed.
 _UNLOCATED_JITTER = 0.06
 
 
 class Sampler:
-    def __init__(self, examples: Examples, recipe: StageRecipe, seed: Sequence[int]) -> None:
-        self.examples, self.recipe, self.seed = examples, recipe, seed
+    def __init__(
+        self, examples: Examples, recipe: StageRecipe, batch_size: int, seed: Sequence[int], team: Team = ALONE
+    ) -> None:
+        self.examples, self.recipe, self.batch_size, self.seed, self.team = examples, recipe, batch_size, seed, team
         grid, locator = examples.grid, examples.plan.locator
         self.shape = grid.shape
         # The locator errs by about one of its own voxels.
         jitter = np.divide(locator.spacing, grid.spacing) if locator else np.multiply(grid.shape, _UNLOCATED_JITTER)
         self.jitter = jitter * recipe.augmentation.shift
-        self.intensity = intensity_augmentation(recipe.augmentation.intensity)
+        self.intensity = IntensityAugmentation(recipe.augmentation.intensity)
 
     def batch(self, step: int) -> tuple[Tensor, Tensor]:
-        """Images, and each structure's share of every voxel."""
-        first = step * self.recipe.batch_size
-        images, targets = zip(*map(self._sample, range(first, first + self.recipe.batch_size)))
+        """Images, and each structure's share of every voxel. A team's batches join into that of one process."""
+        first = (step * self.team.size + self.team.rank) * self.batch_size
+        images, targets = zip(*map(self._sample, range(first, first + self.batch_size)))
         return torch.stack(images), torch.stack(targets)
+
+    def unchanged(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Every example once, with no augmentation."""
+        for example in self.examples.items:
+            centre = Box.around(example.focus.centre, self.shape).centre
+            yield self._cut(example, plain_lattice(self.shape) + centre)
 
     def _sample(self, number: int) -> tuple[Tensor, Tensor]:
         items = self.examples.items
         epoch, place = divmod(number, len(items))
         example = items[np.random.default_rng([*self.seed, 0, epoch]).permutation(len(items))[place]]
         random = np.random.default_rng([*self.seed, 1, number])
-        # batchgenerators and dropout draw from the global generators.
+        # batchgenerators, noise and dropout draw from the global generators.
         np.random.seed(random.integers(2**32))
         torch.default_generator.manual_seed(int(random.integers(2**32)))
+        lattice = random_lattice(self.shape, example.grid, self.recipe.augmentation, random)
+        image, target = self._cut(example, lattice + self._centre(example, random))
+        return self.intensity(image, random), target
 
-        lattice = random_lattice(self.shape, self.examples.grid, self.recipe.augmentation, random)
-        lattice += self._centre(example, random)
+    def _cut(self, example: Example, lattice: np.ndarray) -> tuple[Tensor, Tensor]:
         corners = lattice.reshape(-1, 3)
         reach = Box(np.floor(corners.min(axis=0)).astype(int), np.ceil(corners.max(axis=0)).astype(int))
         needed = reach.grown(1, 1) & example.stored
         needed = example.stored if 0 in needed.shape else needed
         sample = warp(self.examples.crop(example, needed), lattice - needed.low, self.shape)
         channels = len(self.examples.plan.channels)
-        return self.intensity(sample[:channels]), sample[channels:]
+        return sample[:channels], sample[channels:]
 
     def _centre(self, example: Example, random: np.random.Generator) -> np.ndarray:
         shift = self.recipe.augmentation.shift
-        if self.examples.whole_scans and shift and random.random() < 0.5:
+        if self.examples.whole_scans and example.grid.fit == "resample" and shift and random.random() < 0.5:
             # The locator must find the structures anywhere in its view, not just where they usually are.
             return example.structures.centre + random.uniform(-0.3, 0.3, 3) * self.shape * shift
         slack = np.maximum(np.subtract(example.focus.shape, self.shape), 0) / 2

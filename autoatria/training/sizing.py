@@ -4,39 +4,48 @@ import math
 import time
 from collections.abc import Callable
 
-import numpy as np
+import torch
 
 from autoatria.inference.model import SizedStage
+from autoatria.networks.device import Device
 from autoatria.networks.spec import NetworkSpec
 from autoatria.planning.plan import Stage
-from autoatria.planning.topology import lay_out
+from autoatria.planning.topology import coarsened_by
 from autoatria.training.recipe import StageRecipe
 
-_WIDTHS = (16, 32, 48, 64)
+# Width and batch size. On a CPU a larger batch only costs steps.
+_CPU_LADDER = ((16, 2), (32, 2), (48, 2), (64, 2))
+_GPU_LADDER = ((16, 2), (32, 2), (32, 4), (48, 4), (64, 4), (64, 8))
 _COARSENINGS = (4, 2.83, 2, 1.41, 1)
 # Below this, coarsening costs more accuracy than the extra steps give back.
 _MIN_VOXELS = 100_000
 # A run that must repeat exactly can't be sized by a clock, so it gets a fixed size for its kind of device.
 _UNTIMED_CPU_VOXELS = 1_200_000
-_UNTIMED_GPU_WIDTH = 32
 # Resolution is worth more than width, so it may leave fewer steps.
 _STEPS_IN_TEN_MINUTES = {"finer": 1200, "wider": 2500}
+# The rest is for the cached examples, and for what varies from step to step.
+_GPU_MEMORY_SHARE = 0.55
 
 
 def candidates(planned: Stage, recipe: StageRecipe, is_gpu: bool) -> list[SizedStage]:
-    """From cheapest to best: resolution comes first, then width."""
-
-    def grid(factor: float) -> Stage:
-        spacing = np.maximum(planned.spacing, factor * min(planned.spacing))
-        return planned if factor == 1 else lay_out(spacing, planned.size_mm)
-
+    """From cheapest to best: resolution comes first, then width and batch."""
     if recipe.coarsen or is_gpu:
-        grids = [grid(recipe.coarsen or 1)]
+        grids = [coarsened_by(planned, recipe.coarsen or 1)]
     else:
-        grids = [g for g in map(grid, _COARSENINGS) if g is planned or math.prod(g.shape) >= _MIN_VOXELS]
-    narrowest, *wider = [recipe.width] if recipe.width else _WIDTHS
-    pairs = [(g, narrowest) for g in grids] + [(grids[-1], width) for width in wider]
-    return [SizedStage(grid=g, network=NetworkSpec(architecture=recipe.architecture, width=w)) for g, w in pairs]
+        grids = [coarsened_by(planned, factor) for factor in _COARSENINGS]
+        grids = [grid for grid in grids if grid is planned or math.prod(grid.shape) >= _MIN_VOXELS]
+    ladder = _GPU_LADDER if is_gpu else _CPU_LADDER
+    smallest, *larger = dict.fromkeys((recipe.width or width, recipe.batch_size or batch) for width, batch in ladder)
+    return [
+        SizedStage(
+            grid=grid,
+            network=NetworkSpec(
+                architecture=recipe.architecture, width=width, extra_convolutions=recipe.extra_convolutions
+            ),
+            batch_size=batch,
+        )
+        for grid, (width, batch) in [(grid, smallest) for grid in grids] + [(grids[-1], size) for size in larger]
+    ]
 
 
 def size_for_time(options: list[SizedStage], seconds: float, step_time: Callable[[SizedStage], float]) -> SizedStage:
@@ -51,19 +60,34 @@ def size_for_time(options: list[SizedStage], seconds: float, step_time: Callable
 
 
 def size_for_steps(options: list[SizedStage], is_gpu: bool) -> SizedStage:
+    width, batch = _GPU_LADDER[1] if is_gpu else _CPU_LADDER[0]
+
     def suits(option: SizedStage) -> bool:
-        if is_gpu:
-            return option.network.width <= _UNTIMED_GPU_WIDTH
-        return option.network.width <= _WIDTHS[0] and math.prod(option.grid.shape) <= _UNTIMED_CPU_VOXELS
+        is_small = is_gpu or math.prod(option.grid.shape) <= _UNTIMED_CPU_VOXELS
+        return (
+            is_small
+            and option.network.width <= max(width, options[0].network.width)
+            and option.batch_size <= max(batch, options[0].batch_size)
+        )
 
     return next(filter(suits, reversed(options)), options[0])
 
 
-def fastest_of(step: Callable[[], object], repeats: int = 3) -> float:
-    """The first call pays for warming up, so the fastest is the fair one."""
-    times = []
-    for _ in range(repeats):
-        start = time.monotonic()
-        step()
-        times.append(time.monotonic() - start)
-    return min(times)
+def time_step(step: Callable[[], object], device: Device) -> float:
+    """The fastest of three, since the first pays for warming up. Infinite if memory is too tight."""
+    free, times = device.free_bytes(), []
+    if device.is_gpu:
+        torch.cuda.reset_peak_memory_stats(device.where)
+    try:
+        for _ in range(3):
+            start = time.monotonic()
+            step()
+            device.synchronize()
+            times.append(time.monotonic() - start)
+            if device.is_gpu and len(times) == 1:
+                # cuDNN's first call tries algorithms that take far more memory than the one it keeps.
+                torch.cuda.reset_peak_memory_stats(device.where)
+    except torch.OutOfMemoryError:
+        return math.inf
+    is_tight = device.is_gpu and torch.cuda.max_memory_allocated(device.where) > _GPU_MEMORY_SHARE * free
+    return math.inf if is_tight else min(times)

@@ -7,34 +7,56 @@ import numpy as np
 
 from autoatria import console
 from autoatria.evaluation.metrics import Score, score_masks
+from autoatria.geometry.box import Box
 from autoatria.geometry.grid import Grid
+from autoatria.geometry.resample import resample
 from autoatria.inference.cascade import Cascade
+from autoatria.inference.locate import Location
 from autoatria.inference.model import FoldName, ModelFolder
 from autoatria.planning.cache import Cache
 from autoatria.planning.fingerprint import CasePrint
-from autoatria.storage import Stored
+from autoatria.planning.plan import Plan
+from autoatria.storage import Record, Stored
+
+
+class Placement(Record):
+    """How well the locator did on one scan."""
+
+    # On the locator's own grid, over all structures together.
+    dice: float
+    # From the reference's centre to the cuboid's, along the LPS axes. None if nothing was found.
+    offset_mm: tuple[float, float, float] | None
 
 
 class Validation(Stored):
     scores: list[Score]
-    # How far the cuboid's centre lay from that of the reference's bounding box, where one was placed.
-    locator_error_mm: dict[str, float]
+    placements: dict[str, Placement]
 
 
 def validation_path(model: ModelFolder, fold: FoldName) -> Path:
     return model.fold(fold) / "validation.json"
 
 
-def validate(cascade: Cascade, cache: Cache, cases: Sequence[CasePrint]) -> Validation:
-    scores, errors = [], {}
+def validate(cascade: Cascade, cache: Cache, cases: Sequence[CasePrint], crop_given: bool = False) -> Validation:
+    """With `crop_given` the reference places the crop, which scores the ROI network alone."""
+    scores, placements = [], {}
     with console.progress("Scoring") as report:
         for done, case in enumerate(cases, 1):
-            result, reference = cascade.segment(cache.scan(case)), cache.read(case, "mask")
-            predicted = np.zeros(case.shape, result.labels.dtype)
-            predicted[result.box.slices] = result.labels
+            reference = Location(cache.read(case, "mask"), np.array(case.spacing))
+            result = cascade.segment(cache.scan(case), reference if crop_given else None)
             grid = Grid.of(case.shape, case.spacing, np.eye(3))
-            scores += score_masks(case.name, predicted, reference, grid, cascade.plan.names)
-            if cascade.locator and case.bounds and result.centre_mm is not None:
-                errors[case.name] = float(np.linalg.norm(result.centre_mm - case.box.centre * case.spacing))
+            scores += score_masks(case.name, result.whole(case.shape), reference.classes, grid, cascade.plan.names)
+            if result.location and not crop_given:
+                placements[case.name] = _placement(result.location, reference, cascade.plan)
             report(done / len(cases), case.name)
-    return Validation(scores=scores, locator_error_mm=errors)
+    return Validation(scores=scores, placements=placements)
+
+
+def _placement(found: Location, reference: Location, plan: Plan) -> Placement:
+    inside = found.classes > 0
+    expected = resample(reference.classes > 0, found.spacing / reference.spacing, Box.whole(inside.shape)) >= 0.5
+    centre, true_centre = found.centre_mm(plan), reference.centre_mm(plan)
+    return Placement(
+        dice=2 * np.count_nonzero(inside & expected) / max(int(inside.sum() + expected.sum()), 1),
+        offset_mm=None if centre is None or true_centre is None else tuple(centre - true_centre),
+    )

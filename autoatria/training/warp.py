@@ -14,6 +14,11 @@ _KNOTS = 6
 _THICK_RATIO = 3
 
 
+def plain_lattice(shape: tuple[int, ...]) -> np.ndarray:
+    axes = [np.linspace(-half, half, _KNOTS) for half in (np.array(shape) - 1) / 2]
+    return np.stack(np.meshgrid(*axes, indexing="ij"), -1)
+
+
 def random_lattice(
     shape: tuple[int, ...], grid: Stage, settings: Augmentation, random: np.random.Generator
 ) -> np.ndarray:
@@ -28,8 +33,7 @@ def random_lattice(
     scale = np.exp(math.log1p(settings.scaling) * (random.uniform(-1, 1) + random.uniform(-0.5, 0.5, 3)))
     if settings.mirror:
         scale *= random.choice((-1, 1), 3)
-    axes = [np.linspace(-half, half, _KNOTS) for half in (np.array(shape) - 1) / 2 * spacing]
-    knots = np.stack(np.meshgrid(*axes, indexing="ij"), -1) @ (rotation * scale).T
+    knots = (plain_lattice(shape) * spacing) @ (rotation * scale).T
     knots += random.normal(0, settings.elastic * np.mean(grid.size_mm), knots.shape) * ~is_thick
     return knots / spacing
 

@@ -77,7 +77,7 @@ def mm_whs(root: Path) -> Dataset | None:
     labels = {"LA": (420, 421), "RA": (550,), "myocardium": (205,), "LV": (500,), "RV": (600,)}
     dataset = Dataset("MM-WHS", labels=labels | {"aorta": (820,), "PA": (850,)}, default_labels=("LA", "RA"))
     for name, image, masks in MM_WHS.gather(root, dataset):
-        dataset.cases.append(Case(name, (image,), (MaskFile(*masks.values()),)))
+        dataset.cases.append(Case(name, (image,), (MaskFile(masks["{}_label"]),)))
     kinds = {case.name[:2].lower() for case in dataset.cases}
     if len(kinds) > 1:
         dataset.problems.append(UserError(root, "it mixes CT and MRI", "Give mr_train or ct_train with -i."))
@@ -112,7 +112,7 @@ def lascarqs_2022(root: Path) -> Dataset | None:
 def mbas_2024(root: Path) -> Dataset | None:
     dataset = Dataset("MBAS 2024", modalities=["MRI"])
     for name, image, masks in MBAS_2024.gather(root, dataset):
-        dataset.cases.append(Case(name, (image,), (MaskFile(*masks.values()),)))
+        dataset.cases.append(Case(name, (image,), (MaskFile(masks["{}_label"]),)))
     if not dataset.cases:
         return None
     # Published descriptions disagree on the order, so the masks decide: the wall is the thin one.

@@ -1,0 +1,85 @@
+"""One or several stored models, ready to take a case from its files to its mask."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from autoatria.datasets.case import Case
+from autoatria.datasets.corrections import ReadingSettings
+from autoatria.datasets.loading import Loaded, load_scan
+from autoatria.errors import UserError
+from autoatria.geometry.orientation import Turn
+from autoatria.inference.merge import Merger
+from autoatria.inference.model import Folds, ModelFolder
+from autoatria.inference.segmentation import Segmentation
+from autoatria.planning.preprocess import Scan
+from autoatria.settings import DeviceName, Precision
+
+if TYPE_CHECKING:
+    from autoatria.inference.cascade import Cascade
+
+
+class ModelSettings(ReadingSettings):
+    fold: Folds | None = None
+    tta: bool = False
+    device: DeviceName = "auto"
+    precision: Precision = "auto"
+
+
+@dataclass(frozen=True)
+class Segmented:
+    loaded: Loaded
+    result: Segmentation
+
+    def mask(self) -> np.ndarray:
+        """In the scan's own axis order."""
+        mask = np.zeros(self.loaded.grid.shape, self.result.labels.dtype, order="F")
+        Turn.to_lps(self.loaded.grid).apply(mask)[self.result.box.slices] = self.result.labels
+        return mask
+
+
+class Predictor:
+    """Opening one is quick: torch and the weights load only when they are first needed."""
+
+    def __init__(self, paths: Sequence[Path], settings: ModelSettings) -> None:
+        self.settings = settings
+        self.models = [ModelFolder.find(path) for path in paths]
+        self.plans = [model.load_manifest().plan for model in self.models]
+        self.folds = [model.ensemble(settings.fold) for model in self.models]
+        self.digests = [model.digest(folds) for model, folds in zip(self.models, self.folds)]
+        self.identity = " and ".join(
+            f"{path.resolve().name} (fold {'+'.join(map(str, folds))}, {digest})"
+            for path, folds, digest in zip(paths, self.folds, self.digests)
+        )
+        if len({len(plan.channels) for plan in self.plans}) > 1:
+            raise UserError("-m", "the models take different numbers of channels", "Predict with each on its own.")
+        self.merger = Merger.of(self.plans)
+        self._cascades: list[Cascade] = []
+
+    def load_networks(self) -> list["Cascade"]:
+        if not self._cascades:
+            from autoatria.inference.cascade import Cascade
+            from autoatria.networks.device import Device
+
+            device = Device.choose(self.settings.device, self.settings.precision)
+            self._cascades = [Cascade.load(*pair, device, self.settings.tta) for pair in zip(self.models, self.folds)]
+        return self._cascades
+
+    def read(self, case: Case) -> tuple[Loaded, list[Scan]]:
+        """The case, and its scan as each model takes it."""
+        channels = self.plans[0].channels
+        if len(case.channels) != len(channels):
+            cause = f"the model needs {len(channels)} channels ({', '.join(channel.name for channel in channels)})"
+            remedy = f"Give the folder that holds them as {case.name}_0000, {case.name}_0001 and so on."
+            raise UserError(case.channels[0], cause, remedy)
+        loaded = load_scan(case, self.settings, [known for plan in self.plans for known in plan.corrections])
+        scan = Scan.of(loaded.channels, loaded.grid)
+        return loaded, [scan.equalised() if plan.clahe else scan for plan in self.plans]
+
+    def segment(self, read: tuple[Loaded, list[Scan]]) -> Segmented:
+        loaded, scans = read
+        results = [cascade.segment(scan) for cascade, scan in zip(self.load_networks(), scans)]
+        return Segmented(loaded, self.merger.merge(results))

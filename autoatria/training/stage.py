@@ -1,0 +1,173 @@
+"""Putting together what one stage of one fold trains with: its order, cases, samplers and learner."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from autoatria import console
+from autoatria.datasets.splits import inner_split
+from autoatria.errors import UserError
+from autoatria.inference.ensemble import Ensemble
+from autoatria.inference.locate import Location, locate
+from autoatria.inference.model import FoldName, ModelFolder, SizedStage, StageName
+from autoatria.networks.device import Device
+from autoatria.planning.fingerprint import CasePrint
+from autoatria.planning.work import Prepared, WorkFolder
+from autoatria.training import sizing
+from autoatria.training.checkpoint import StageFiles
+from autoatria.training.examples import Examples
+from autoatria.training.finetune import Source
+from autoatria.training.history import History, Order
+from autoatria.training.learner import Learner
+from autoatria.training.loop import Loop
+from autoatria.training.recipe import Recipe, StageRecipe
+from autoatria.training.sampler import Sampler
+from autoatria.training.team import ALONE, Team
+
+_DEFAULT_BUDGET_S = {"cpu": 600.0, "cuda": 1200.0}
+# Compiling takes about a minute, which only a long stage earns back.
+_COMPILE_SECONDS, _COMPILE_STEPS = 300, 20_000
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all folds and stages of one command share."""
+
+    work: WorkFolder
+    prepared: Prepared
+    recipe: Recipe
+    device: Device
+    team: Team = ALONE
+
+    @property
+    def model(self) -> ModelFolder:
+        return ModelFolder(self.work.model)
+
+    @property
+    def budget(self) -> float:
+        return self.recipe.budget or _DEFAULT_BUDGET_S[self.device.where.type]
+
+
+@dataclass
+class StageRun:
+    setting: Setting
+    fold: FoldName
+    name: StageName
+
+    @property
+    def title(self) -> str:
+        return f"Fold {self.fold}, {self.name}"
+
+    @property
+    def files(self) -> StageFiles:
+        return StageFiles(self.setting.model.weights(self.fold, self.name))
+
+    @property
+    def recipe(self) -> StageRecipe:
+        return self.setting.recipe.stage(self.name)
+
+    @cached_property
+    def source(self) -> Source | None:
+        return Source.of(self.setting.recipe.source, self.fold) if self.setting.recipe.source else None
+
+    @cached_property
+    def order(self) -> Order:
+        whole = self.setting.recipe
+        share = whole.locator_share if self.setting.prepared.plan.locator else 0
+        share = share if self.name == "locator" else 1 - share
+        steps = whole.steps and max(round(whole.steps * share), 1)
+        if self.recipe.epochs and not (whole.steps or whole.budget):
+            steps = self.recipe.epochs * self._epoch_steps(self.recipe.batch_size or 2)
+        return Order(
+            seconds=None if steps else round(self.setting.budget * share, 3),
+            steps=steps,
+            seed=whole.seed,
+            recipe=self.recipe.model_dump(mode="json"),
+            source=self.source.digest(self.name) if self.source else None,
+        )
+
+    @cached_property
+    def cases(self) -> tuple[list[CasePrint], list[CasePrint]]:
+        """Those that it learns from, and those of its inner split."""
+        prepared, share = self.setting.prepared, self.recipe.monitor.inner_split
+        cases = prepared.training_cases(self.fold)
+        if not share:
+            return cases, []
+        inner = inner_split(prepared.splits, [case.name for case in cases], share, self.setting.recipe.seed)
+        if inner is None:
+            remedy = "Add scans, or set monitor.inner_split=0."
+            raise UserError(self.title, "one patient is too few to hold some out for this recipe", remedy)
+        return [case for case in cases if case.name in inner.train], [case for case in cases if case.name in inner.val]
+
+    def earlier_history(self) -> History | None:
+        history = self.files.load_history()
+        if history and not history.order.is_repeated_by(self.order):
+            old = history.order
+            length = f"{old.steps} steps" if old.steps else console.duration(old.seconds or 0)
+            cause = f"its {self.name} was begun with other settings or another budget ({length} for that stage)"
+            remedy = "Repeat those settings, name other folds with fold=, or set overwrite=true to train it anew."
+            raise UserError(self.files.weights.parent, cause, remedy)
+        return history
+
+    def loop(self, sized: SizedStage, history: History | None) -> Loop:
+        setting = self.setting
+        torch.manual_seed(hash(self._seed) % 2**32)
+        network = sized.build(setting.prepared.plan)
+        if self.source:
+            shallow = self.recipe.tuning == "shallow"
+            self.source.load_into(network, self.name, setting.prepared.plan, shallow, self.title)
+        learner = Learner(network, self.recipe, setting.device, setting.team)
+        centre_mm = self._placement(by_locator=self.recipe.placement == "locator")
+        sampler, held_out = (self._sampler(sized, cases, centre_mm, setting.team) for cases in self.cases)
+        is_long = (self.order.seconds or 0) >= _COMPILE_SECONDS or (self.order.steps or 0) >= _COMPILE_STEPS
+        if setting.device.is_gpu and is_long if setting.recipe.compile == "auto" else setting.recipe.compile:
+            learner.compile(sampler.batch(0)[0])
+        history = history or History(order=self.order, device=str(setting.device))
+        epoch_steps = self._epoch_steps(sized.batch_size)
+        return Loop(self.title, learner, sampler, held_out if self.cases[1] else None, epoch_steps, self.files, history)
+
+    def step_time(self, sized: SizedStage) -> float:
+        learner = Learner(sized.build(self.setting.prepared.plan), self.recipe, self.setting.device)
+        sampler = self._sampler(sized, self.cases[0][:1], self._placement(by_locator=False), ALONE)
+        return sizing.time_step(lambda: learner.step(*sampler.batch(0), rate=0), self.setting.device)
+
+    @property
+    def _seed(self) -> tuple[int, ...]:
+        return self.setting.recipe.seed, 0 if self.fold == "all" else self.fold + 1, int(self.name == "roi")
+
+    def _epoch_steps(self, batch_size: int) -> int:
+        return self.recipe.epoch_steps or math.ceil(len(self.cases[0]) / (batch_size * self.setting.team.size))
+
+    def _sampler(
+        self,
+        sized: SizedStage,
+        cases: Sequence[CasePrint],
+        centre_mm: Callable[[CasePrint], np.ndarray] | None,
+        team: Team,
+    ) -> Sampler:
+        setting = self.setting
+        examples = Examples(setting.work.cache, cases, setting.prepared.plan, sized.grid, centre_mm, setting.device)
+        return Sampler(examples, self.recipe, sized.batch_size, self._seed, team)
+
+    def _placement(self, by_locator: bool) -> Callable[[CasePrint], np.ndarray] | None:
+        """Where each case's cuboid lies. The locator has none: it sees whole scans."""
+        setting, plan, cache = self.setting, self.setting.prepared.plan, self.setting.work.cache
+        if self.name == "locator":
+            return None
+        if not plan.locator:
+            return lambda case: case.size_mm / 2
+        if by_locator and not setting.model.weights(self.fold, "locator").exists():
+            raise UserError(self.title, "this recipe has the locator place its crops", "Train the locator first.")
+        finder = Ensemble.load(setting.model, [self.fold], "locator", setting.device) if by_locator else None
+
+        def centre_mm(case: CasePrint) -> np.ndarray:
+            centre = locate(cache.scan(case), plan, finder).centre_mm(plan) if finder else None
+            if centre is None and plan.centre == "barycentre":
+                centre = Location(cache.read(case, "mask"), np.array(case.spacing)).centre_mm(plan)
+            return case.box.centre * case.spacing if centre is None else centre
+
+        return centre_mm

@@ -1,0 +1,103 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from helpers import dice, load, noisy_image, plain_dataset, rows, save
+from safetensors.torch import load_file
+
+from autoatria import api
+from autoatria.datasets.phantom import make_phantom
+from autoatria.errors import UserError
+from autoatria.geometry.box import Box
+from autoatria.inference.merge import Merger
+from autoatria.inference.model import ModelFolder
+from autoatria.inference.segmentation import Segmentation
+from autoatria.planning.work import WorkFolder
+
+
+def tensors(work, stage="roi"):
+    return load_file(work / f"model/fold_0/{stage}.safetensors")
+
+
+@pytest.fixture(scope="module")
+def whole_heart(tmp_path_factory):
+    """New phantoms at another spacing, in the MM-WHS layout."""
+    root = tmp_path_factory.mktemp("mmwhs")
+    for seed in range(20, 25):
+        image, mask, grid = make_phantom(seed, (2.8, 2.8, 3.0))
+        save(root / f"mr_train/mr_train_10{seed}_image.nii.gz", image, grid)
+        save(root / f"mr_train/mr_train_10{seed}_label.nii.gz", np.array([0, 420, 550], np.int16)[mask], grid)
+    return root
+
+
+@pytest.fixture(scope="module")
+def one_atrium_each(whole_heart, trained):
+    for name in ("LA", "RA"):
+        api.plan_and_preprocess(whole_heart, whole_heart / name, labels=name)
+        api.train("cascade", whole_heart / name, fold=0, steps=120, locator_share=0.5, from_=trained)
+    return whole_heart / "LA", whole_heart / "RA"
+
+
+def test_fine_tuning_inherits_the_network_and_soon_learns_another_structure(one_atrium_each, trained):
+    ours, theirs = (ModelFolder.find(work).load_manifest().stages["roi"] for work in (one_atrium_each[1], trained))
+    assert (ours.network, ours.grid.strides, ours.grid.spacing) == (
+        theirs.network,
+        theirs.grid.strides,
+        (3.4, 3.4, 3.8),
+    )
+    assert float(rows(one_atrium_each[1] / "model/metrics.csv")[0]["dice"]) > 0.85
+
+
+def test_two_models_merge_into_one_mask_with_a_mesh_each(one_atrium_each, phantoms, tmp_path):
+    api.predict(phantoms / "scans/p10.nii.gz", tmp_path, one_atrium_each)
+    assert dice(load(tmp_path / "p10.nii.gz"), np.array([0, 420, 550])[load(phantoms / "references/p10.nii.gz")]) > 0.85
+    assert sorted(path.name for path in tmp_path.glob("meshes/*.vtp")) == ["p10_LA.vtp", "p10_RA.vtp"]
+    with pytest.raises(UserError, match="two of the models segment LA"):
+        api.predict(phantoms / "scans", tmp_path, [one_atrium_each[0]] * 2)
+
+
+@pytest.mark.parametrize(("mark", "expected"), [(False, [420, 420, 550, 550]), (True, [1, 3, 3, 2])])
+def test_overlap_goes_to_the_likelier_structure_or_is_marked(one_atrium_each, mark, expected):
+    def claim(start, label, confidence):
+        box = Box.whole((3, 1, 1)).shifted((start, 0, 0))
+        return Segmentation(np.full(box.shape, label), np.reshape(confidence, box.shape), box, ())
+
+    merger = Merger.of([WorkFolder(work).load().plan.replace(mark_overlap=mark) for work in one_atrium_each])
+    merged = merger.merge([claim(5, 420, [0.9, 0.9, 0.6]), claim(6, 550, [0.7, 0.7, 0.7])])
+    assert (merged.labels.ravel().tolist(), merged.box.low[0]) == (expected, 5)
+
+
+def test_shallow_tuning_changes_only_the_last_layers_and_says_what_it_loaded(whole_heart, trained, tmp_path, capsys):
+    api.plan_and_preprocess(whole_heart, tmp_path, labels="atria:LA+RA")
+    api.train("cascade", tmp_path, fold=0, steps=4, tuning="shallow", **{"from": trained})
+    before, after = tensors(trained), tensors(tmp_path)
+    changed = {".".join(name.split(".")[:2]) for name in after if not torch.equal(before[name], after[name])}
+    assert changed == {"decoder.0", "narrow.0", "head.weight", "head.bias"}
+    printed = capsys.readouterr().out
+    assert f"loaded {len(after) - 2} of {len(after)} tensors" in printed
+    assert "new, as the structures differ: head.weight, head.bias" in printed
+    assert "trained on" not in printed
+
+
+def test_other_channels_get_a_new_first_layer_and_that_is_said(trained, tmp_path, capsys):
+    data = plain_dataset(tmp_path / "data")
+    for n, path in enumerate(sorted((data / "images").iterdir())):
+        path.rename(path.with_name(f"c{n}_0000.nii.gz"))
+        save(path.with_name(f"c{n}_0001.nii.gz"), noisy_image(n + 9))
+    api.run(data, tmp_path / "work", fold=0, steps=1, from_=trained)
+    assert "new, as the channels differ: encoder.0.0.0.weight" in capsys.readouterr().out
+
+
+def test_a_scan_that_the_source_trained_on_is_named_even_renamed_and_through_a_chain(
+    phantoms, trained, one_atrium_each, tmp_path, capsys
+):
+    split = WorkFolder(trained).load().splits.folds[0]
+    for new, old in (("seen", split.train[0]), ("unseen", split.val[0])):
+        for folder in ("images", "labels"):
+            (tmp_path / folder).mkdir(exist_ok=True)
+            shutil.copy(phantoms / f"dataset/{folder}/{old}.nii.gz", tmp_path / f"{folder}/{new}.nii.gz")
+    api.run(tmp_path, tmp_path / "work", steps=2, from_=one_atrium_each[0])
+    printed = capsys.readouterr().out
+    assert "trained on seen, which" in printed
+    assert "trained on unseen" not in printed

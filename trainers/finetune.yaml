@@ -1,0 +1,6 @@
+# The default recipe with gentler steps. It is the trainer wherever `from=` is given and `trainer=` is not.
+
+optimiser:
+  learning_rate: 0.004
+  muon_rate: 0.008
+  warm_up: 0.05
