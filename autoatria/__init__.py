@@ -1,3 +1,20 @@
-"""Self-configuring segmentation of the atria from 3D cardiac MRI. The functions are in `autoatria.api`."""
+"""Self-configuring segmentation of the atria from 3D cardiac MRI."""
 
-__version__ = "0.1.0"
+from autoatria.api import demo, evaluate, export, load_model, mesh, plan_and_preprocess, predict, run, train, view
+from autoatria.errors import UserError
+from autoatria.version import __version__
+
+__all__ = [
+    "UserError",
+    "__version__",
+    "demo",
+    "evaluate",
+    "export",
+    "load_model",
+    "mesh",
+    "plan_and_preprocess",
+    "predict",
+    "run",
+    "train",
+    "view",
+]

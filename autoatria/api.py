@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from autoatria.evaluation.metrics import Score
     from autoatria.jobs.batch import Outcome
     from autoatria.jobs.evaluate import Evaluation
+    from autoatria.jobs.model import Model
     from autoatria.planning.plan import Plan
 
 PathLike = str | Path
@@ -80,7 +81,7 @@ def run(
 def predict(
     scans: PathLike, output: PathLike, model: PathLike | Sequence[PathLike] = DEFAULT_WORK, /, **settings: Any
 ) -> Outcome:
-    """Segment a scan or a folder of scans, and write masks, meshes and `results.csv`. Several models merge."""
+    """Segment a scan or a folder, and write masks, meshes, `results.csv` and a report. Several models merge."""
     from autoatria.jobs.predict import PredictSettings, predict_folder
     from autoatria.settings import checked
 
@@ -101,6 +102,31 @@ def evaluate(predictions: PathLike, references: PathLike, output: PathLike, /, *
     from autoatria.settings import checked
 
     return evaluate_folder(Path(predictions), Path(references), Path(output), checked(EvaluateSettings, settings))
+
+
+def export(work: PathLike, archive: PathLike, /, **settings: Any) -> Path:
+    """Write a work folder's model as one file, which `predict`, `load_model` and `from=` all take."""
+    from autoatria.jobs.export import ExportSettings, export_model
+    from autoatria.settings import checked
+
+    return export_model(Path(work), Path(archive), checked(ExportSettings, settings))
+
+
+def view(mask: PathLike, picture: PathLike | None = None, scan: PathLike | None = None, /, **settings: Any) -> None:
+    """Show a mask's surfaces over its scan in a window, or write `picture`, a PNG, with no display."""
+    from autoatria.jobs.view import ViewSettings, view_mask
+    from autoatria.settings import checked
+
+    view_mask(
+        Path(mask), Path(scan) if scan else None, Path(picture) if picture else None, checked(ViewSettings, settings)
+    )
+
+
+def load_model(model: PathLike | Sequence[PathLike] = DEFAULT_WORK, /, **settings: Any) -> Model:
+    """Load a work folder or an exported model, to call `.predict` on. Takes the settings of `predict`."""
+    from autoatria.jobs.model import Model
+
+    return Model(_paths(model), settings)
 
 
 def demo(output: PathLike = "autoatria_demo", /, **settings: Any) -> Evaluation:

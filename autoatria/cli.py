@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from autoatria import __version__, api
+from autoatria import api
 from autoatria.errors import UserError
+from autoatria.version import __version__
 
 app = typer.Typer(
     help="Segment the atria from 3D cardiac MRI. Paths are options; settings are key=value words.",
@@ -82,12 +83,13 @@ def predict(
     words: Words = None,
     models: Annotated[
         list[Path] | None,
-        typer.Option("-m", "--model", help="A work folder; autoatria_work by default. Repeat to merge."),
+        typer.Option("-m", "--model", help="A work folder or exported model. Repeat it to merge."),
     ] = None,
 ) -> None:
-    """Write masks, meshes and results.csv.
+    """Write masks, meshes, results.csv and report.html.
 
-    Settings: tta=true, fold=0, volume=0, spacing=0.625,0.625,1.25, orientation=ASR, device=cpu, overwrite=true.
+    Settings: tta=true, fold=0, volume=0, spacing=0.625,0.625,1.25, orientation=ASR, device=cpu, overwrite=true,
+    edge=0.4, formats=vtp,carp, frame=ras, fibrosis=true, uncertainty=true, dicom_seg=true, slurm=true.
     """
     raise typer.Exit(api.predict(scans, output, models or api.DEFAULT_WORK, **_settings(words)).exit_status)
 
@@ -114,9 +116,37 @@ def mesh(
 ) -> None:
     """Write meshes and measures for existing masks.
 
-    Settings: labels=LA:420+421,RA:550, spacing=0.625,0.625,1.25, orientation=ASR, overwrite=true.
+    Settings: labels=LA:420+421,RA:550, spacing=0.625,0.625,1.25, orientation=ASR, overwrite=true,
+    edge=0.4, formats=vtp,carp, frame=ras, fibrosis=true.
     """
     raise typer.Exit(api.mesh(masks, output, **_settings(words)).exit_status)
+
+
+@app.command()
+def export(
+    archive: Annotated[Path, typer.Option("-o", "--output", help="The file to write, such as model.zip.")],
+    words: Words = None,
+    work: Work = api.DEFAULT_WORK,
+) -> None:
+    """Write the model as one portable file.
+
+    Settings: fold=0, overwrite=true.
+    """
+    api.export(work, archive, **_settings(words))
+
+
+@app.command()
+def view(
+    mask: Annotated[Path, typer.Argument(help="A mask, or a folder of masks.")],
+    words: Words = None,
+    picture: Annotated[Path | None, typer.Option("-o", "--output", help="Write this PNG and open no window.")] = None,
+    scan: Annotated[Path | None, typer.Option("-s", "--scan", help="The scan; found for you after predict.")] = None,
+) -> None:
+    """Show surfaces over the scan's slices.
+
+    Settings: case=NAME, labels=LA:420+421,RA:550.
+    """
+    api.view(mask, picture, scan, **_settings(words))
 
 
 @app.command()

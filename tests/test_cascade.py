@@ -62,7 +62,7 @@ def test_the_mask_has_the_datasets_label_in_the_right_place(options):
     truth = scene(np.s_[50:70, 9:27, 76:96])
     mask, result = segment(cascade(**options), truth)
     assert np.array_equal(mask, truth * 255)
-    assert not result.flags
+    assert ["touches the scan's edge" in flag for flag in result.flags] == [True]
 
 
 def test_the_window_grows_along_a_vein_that_the_locator_cannot_see():
@@ -103,7 +103,7 @@ def test_folds_are_averaged_as_probabilities():
     ensemble = Ensemble(cascade().plan.roi, [Threshold(0, 1), Threshold(0, -3)], CPU)
     expected = (1 / (1 + np.exp(-1)) + 1 / (1 + np.exp(3))) / 2
     tiled = ensemble.tiled(Box.whole((20, 8, 8)), (8, 8, 8), lambda box: np.ones((1, *box.shape), np.float32))
-    assert np.allclose(tiled[1], expected)
+    assert np.allclose(tiled[0, 1], expected)
 
 
 def test_clean_up_never_overwrites_another_structure():

@@ -24,6 +24,7 @@ def write_series(folder, voxels=IMAGE, grid=GRID, number=1, prefix="IM", skip=()
         file.ImagePositionPatient = grid.to_patient((0, 0, k)).round(5).tolist()
         file.ImageOrientationPatient = grid.direction.T[:2].ravel().round(7).tolist()
         file.PixelSpacing = grid.spacing[1::-1].round(7).tolist()
+        file.Modality = "MR"
         file.RescaleSlope, file.RescaleIntercept = 1, -k
         file.update(IDENTITY | tags)
         file.set_pixel_data(np.ascontiguousarray(voxels[:, :, k].T + k, np.int16), "MONOCHROME2", 16)

@@ -47,7 +47,8 @@ def test_two_ranks_make_the_update_of_one_process_on_the_joined_batch(tiny, tmp_
     """
     settings = {"steps": 1, "architecture": "residual_unet", "width": 4, "precision": "float32", "dropout": "false"}
     settings |= {
-        f"optimiser.{key}": value for key, value in dict(epsilon=1, muon_rate=0, warm_up=0, learning_rate=1).items()
+        f"optimiser.{key}": value
+        for key, value in {"epsilon": 1, "muon_rate": 0, "warm_up": 0, "learning_rate": 1}.items()
     }
     settings |= {"loss.weighted_cross_entropy": 1, "loss.squared_dice": 1, "optimiser.weight_decay": 0}
     alone, half = shutil.copytree(tiny, tmp_path / "alone"), shutil.copytree(tiny, tmp_path / "half")

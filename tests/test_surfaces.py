@@ -8,11 +8,14 @@ from vtkmodules.vtkFiltersCore import vtkMassProperties
 from vtkmodules.vtkIOGeometry import vtkSTLReader
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
+from autoatria.datasets.phantom import make_phantom
+from autoatria.errors import UserError
 from autoatria.evaluation.measures import measure
 from autoatria.geometry.grid import Grid
 from autoatria.surfaces.extract import extract_surface
-from autoatria.surfaces.formats import write_surface
+from autoatria.surfaces.formats import Mesh, mesh_writers
 from autoatria.surfaces.polydata import from_polydata
+from autoatria.surfaces.remesh import remesh
 
 SHAPE = (24, 20, 16)
 
@@ -85,7 +88,7 @@ def test_measures_of_a_spheroid():
 @pytest.mark.parametrize(("suffix", "reader"), [(".vtp", vtkXMLPolyDataReader()), (".stl", vtkSTLReader())])
 def test_files_read_back_closed_and_name_their_frame(tmp_path, suffix, reader):
     inside, grid = ellipsoid((10, 12, 8))
-    write_surface(tmp_path / f"é{suffix}", extract_surface(inside, grid))
+    mesh_writers(Mesh(extract_surface(inside, grid), 1), suffix[1:], "lps")[suffix](tmp_path / f"é{suffix}")
     reader.SetFileName(str(tmp_path / f"é{suffix}"))
     reader.Update()
     assert_closed_and_manifold(from_polydata(reader.GetOutput()))
@@ -96,3 +99,21 @@ def test_files_read_back_closed_and_name_their_frame(tmp_path, suffix, reader):
         assert "SPACE=LPS" in reader.GetHeader()
     else:
         assert reader.GetOutput().GetFieldData().GetAbstractArray("SPACE").GetValue(0) == "LPS"
+
+
+@pytest.mark.parametrize("edge", [1.0, 3.0])
+def test_remeshing_gives_even_triangles_and_keeps_the_shape(edge):
+    _, mask, grid = make_phantom(3, (1.6, 1.6, 2.5))
+    surface = remesh(extract_surface(mask == 1, grid), edge)
+    assert_closed_and_manifold(surface)
+    assert_fits(surface, mask == 1, grid)
+    corners = surface.points[surface.triangles]
+    sides = np.sort(np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2), axis=1).T
+    assert sides.mean() == pytest.approx(edge, rel=0.1)
+    smallest_angles = np.arccos((sides[1] ** 2 + sides[2] ** 2 - sides[0] ** 2) / (2 * sides[1] * sides[2]))
+    assert np.percentile(np.degrees(smallest_angles), 1) > 15
+
+
+def test_an_edge_that_would_exhaust_memory_is_refused():
+    with pytest.raises(UserError, match="past the limit of 500,000"):
+        remesh(extract_surface(*ellipsoid((10, 10, 10))), 0.001)

@@ -46,7 +46,7 @@ def _files(root: Path, skipped_folders: tuple[str, ...]) -> list[Path]:
     if root.is_file():
         return [root]
     skipped = {name.lower() for name in skipped_folders} | (
-        {"corrected"} if (root / RECORDS_FOLDER).is_dir() else set()
+        {"corrected", "uncertainty"} if (root / RECORDS_FOLDER).is_dir() else set()
     )
 
     def is_skipped(folder: Path) -> bool:

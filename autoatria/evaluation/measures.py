@@ -13,6 +13,11 @@ class Measures(Record):
     extent_ap_mm: float | None = None
     extent_si_mm: float | None = None
     sphericity: float | None = None
+    # The share of the area above each threshold of the image intensity ratio, where that was asked for.
+    fibrosis: dict[str, float] = {}
+
+    def row(self) -> dict[str, float | None]:
+        return self.model_dump(exclude={"fibrosis"}) | self.fibrosis
 
 
 def measure(volume_ml: float, surface: Surface) -> Measures:

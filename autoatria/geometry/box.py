@@ -25,7 +25,7 @@ class Box:
     @classmethod
     def bounding(cls, mask: np.ndarray) -> "Box | None":
         """The tightest box around the non-zero voxels."""
-        plane = mask.any(axis=0)
+        plane = np.asarray(mask.any(axis=0))
         if not plane.any():
             return None
         rows, columns = np.flatnonzero(plane.any(axis=1)), np.flatnonzero(plane.any(axis=0))

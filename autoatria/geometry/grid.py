@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 # For each patient axis of the LPS frame: the letter of its negative and its positive direction.
-_LETTERS = ("RL", "AP", "IS")
+_LETTERS = (("R", "L"), ("A", "P"), ("I", "S"))
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 

@@ -1,6 +1,7 @@
 """A closed triangle surface, and what can be measured on it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ class Surface:
     points: np.ndarray
     triangles: np.ndarray
 
-    @property
+    @cached_property
     def area_vectors(self) -> np.ndarray:
         first, second, third = self.points[self.triangles.T]
         return np.cross(second - first, third - first) / 2
@@ -27,7 +28,7 @@ class Surface:
         corners, thirds = self.triangles.ravel(), np.repeat(self.area_vectors / 3, 3, axis=0)
         return np.column_stack([np.bincount(corners, axis, len(self.points)) for axis in thirds.T])
 
-    @property
+    @cached_property
     def normals(self) -> np.ndarray:
         vectors = self.point_area_vectors
         return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
@@ -38,6 +39,12 @@ class Surface:
         centres = self.centres - apex
         cones = np.einsum("ij,ij->i", centres, self.area_vectors) / 3
         return float(cones.sum()), apex + 0.75 * cones @ centres / cones.sum()
+
+    def is_closed(self) -> bool:
+        """Whether every edge is walked exactly once in each direction."""
+        starts, ends = self.triangles.ravel().astype(np.int64), np.roll(self.triangles, -1, axis=1).ravel()
+        forward, backward = np.sort(starts * len(self.points) + ends), np.sort(ends * len(self.points) + starts)
+        return bool(forward.size and np.array_equal(forward, backward) and np.diff(forward).all())
 
     def transformed(self, affine: np.ndarray) -> "Surface":
         mirrors = np.linalg.det(affine[:3, :3]) < 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,8 +10,10 @@ from autoatria.geometry.box import Box
 from autoatria.geometry.resample import resample
 from autoatria.inference.cleanup import clean_up
 from autoatria.inference.ensemble import Ensemble
-from autoatria.inference.locate import Location, is_far_larger, locate
+from autoatria.inference.locate import Location, locate
 from autoatria.inference.model import FoldName, ModelFolder
+from autoatria.inference.quality import Quality, Readings, raise_flags
+from autoatria.inference.readings import contrast_readings, ensemble_readings, locator_readings, shape_readings
 from autoatria.inference.segmentation import Segmentation
 from autoatria.networks.device import Device
 from autoatria.planning.plan import Plan, Stage
@@ -25,12 +28,13 @@ class Cascade:
     plan: Plan
     locator: Ensemble | None
     roi: Ensemble
+    quality: Quality | None = None
 
     @classmethod
     def load(cls, model: ModelFolder, folds: Sequence[FoldName], device: Device, tta: bool = False) -> "Cascade":
         manifest = model.load_manifest()
         stages = {name: Ensemble.load(model, folds, name, device, tta and name == "roi") for name in manifest.stages}
-        return cls(manifest.plan, stages.get("locator"), stages["roi"])
+        return cls(manifest.plan, stages.get("locator"), stages["roi"], model.load_quality())
 
     def segment(self, scan: Scan, given: Location | None = None) -> Segmentation:
         """`given` stands in for the locator."""
@@ -43,59 +47,59 @@ class Cascade:
         if location:
             box, centre_mm = location.box(grid.spacing), location.centre_mm(self.plan)
             if box is None or centre_mm is None:
-                nothing = np.zeros((1, 1, 1), np.uint8)
-                return self._result(scan, nothing, np.ones((1, 1, 1)), Box.whole(nothing.shape), location)
+                nothing, flags = np.zeros((1, 1, 1), np.uint8), raise_flags(scan, self.plan, {}, self.quality)
+                return Segmentation(nothing, np.ones(nothing.shape), Box.whole(nothing.shape), tuple(flags), location)
             found, centre = box, centre_mm / grid.spacing
 
-        probabilities, region = self._unclipped(scan, grid, Box.around(centre, grid.shape), found)
+        probabilities, region, readings = self._unclipped(scan, grid, Box.around(centre, grid.shape), found)
         step = scan.spacing / grid.spacing
         box = region.scaled(1 / step) & Box.whole(scan.shape)
         classes, confidence = _likeliest(
             resample(plane, step, box, start=region.low, engine=self.roi.device.engine) for plane in probabilities
         )
-        return self._result(scan, clean_up(classes, self.plan.structures), confidence, box, location)
+        classes = clean_up(classes, self.plan.structures)
+        for index, name in enumerate(self.plan.names.values(), 1):
+            if not (inside := classes == index).any():
+                del readings[name]
+                continue
+            readings[name] |= shape_readings(inside, box, scan)
+            if self.locator and location and not given:
+                readings[name] |= locator_readings(inside, box, scan, location, index)
+        labels = np.array([0, *self.plan.names], np.min_scalar_type(max(self.plan.names)))[classes]
+        flags = raise_flags(scan, self.plan, readings, self.quality)
+        return Segmentation(labels, confidence, box, tuple(flags), location, readings)
 
-    def _unclipped(self, scan: Scan, grid: Stage, cuboid: Box, found: Box) -> tuple[np.ndarray, Box]:
+    def _unclipped(self, scan: Scan, grid: Stage, cuboid: Box, found: Box) -> tuple[np.ndarray, Box, Readings]:
         """Probabilities around the structures, from a window that is grown until it cuts off none."""
         extent, window = scan.extent(grid.spacing), cuboid | found
         growth = np.maximum(np.array(grid.shape) // 4, 1)
-
-        def image_of(tile: Box) -> np.ndarray:
-            return network_input(scan, self.plan.channels, grid.spacing, tile, cuboid, self.roi.device.engine)
-
         while True:
             window = window.padded_to(grid.multiple)
             inside = window & extent
-            probabilities = self.roi.tiled(window, np.multiply(grid.shape, 2).tolist(), image_of)
-            probabilities = probabilities[:, *inside.within(window)]
-            body = Box.bounding(clean_up(_likeliest(probabilities)[0], self.plan.structures))
-            if body is None:
-                return probabilities, inside
-            body = body.shifted(inside.low)
-            below = (body.low - window.low < _EDGE_VOXELS) & (window.low > extent.low)
-            above = (window.high - body.high < _EDGE_VOXELS) & (window.high < extent.high)
+            image = network_input(scan, self.plan.channels, grid.spacing, window, cuboid, self.roi.device.engine)
+            moments = self.roi.tiled(
+                Box.whole(window.shape), np.multiply(grid.shape, 2).tolist(), partial(_part_of, image)
+            )
+            mean, mean_square = moments[:, :, *inside.within(window)]
+            classes = clean_up(_likeliest(mean)[0], self.plan.structures)
+            body = Box.bounding(classes)
+            near = body.shifted(inside.low).grown(_EDGE_VOXELS, _EDGE_VOXELS) if body else inside
+            below = (near.low < window.low) & (window.low > extent.low)
+            above = (near.high > window.high) & (window.high < extent.high)
             if not (below.any() or above.any()):
-                near = body.grown(_EDGE_VOXELS, _EDGE_VOXELS) & inside
-                return probabilities[:, *near.within(inside)], near
+                break
             window = window.grown(below * growth, above * growth)
             growth = growth * 2
+        readings = {
+            name: ensemble_readings(mean[index], mean_square[index], len(self.roi.networks))
+            | contrast_readings(image[0][inside.within(window)], classes == index)
+            for index, name in enumerate(self.plan.names.values(), 1)
+        }
+        return mean[:, *(near & inside).within(inside)], near & inside, readings
 
-    def _result(
-        self, scan: Scan, classes: np.ndarray, confidence: np.ndarray, box: Box, location: Location | None
-    ) -> Segmentation:
-        flags = []
-        if is_far_larger(scan, self.plan):
-            flags.append(
-                "The field of view is far larger than any in training, so it was searched in tiles: "
-                "check the mask, and set spacing= if the header's is wrong."
-            )
-        if missing := [s.name for index, s in enumerate(self.plan.structures, 1) if not (classes == index).any()]:
-            flags.append(
-                f"Nothing was found of {', '.join(missing)}: check that the scan shows it, "
-                "and set spacing= or orientation= if the header's are wrong."
-            )
-        labels = np.array([0, *self.plan.names], np.min_scalar_type(max(self.plan.names)))[classes]
-        return Segmentation(labels, confidence, box, tuple(flags), location)
+
+def _part_of(image: np.ndarray, tile: Box) -> np.ndarray:
+    return image[:, *tile.slices]
 
 
 def _likeliest(planes: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

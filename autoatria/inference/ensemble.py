@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -35,19 +36,27 @@ class Ensemble:
 
     @torch.inference_mode()
     def probabilities(self, image: np.ndarray) -> np.ndarray:
-        """Classes by the image's shape, which `grid.multiple` must divide."""
+        """The mean over folds of each class's probability, then of its square."""
         batch = torch.from_numpy(image)[None].to(self.device.where)
         shifts = _SHIFTS if self.tta else _SHIFTS[:1]
-        total = torch.zeros((), device=self.device.where)
-        for shift, network in product(shifts, self.networks):
-            with self.device.autocast():
-                logits = network(batch.roll(shift, (2, 3, 4)) if any(shift) else batch)[0]
-            view = logits.float().softmax(0)
-            total = total + (view.roll([-n for n in shift], (1, 2, 3)) if any(shift) else view)
-        return total.div_(len(shifts) * len(self.networks)).cpu().numpy()
+        total = None
+        for network in self.networks:
+            views = (self._view(network, batch, shift) for shift in shifts)
+            mean = reduce(torch.add, views).div_(len(shifts))
+            total = mean.new_zeros((2, *mean.shape)) if total is None else total
+            total[0] += mean
+            total[1].addcmul_(mean, mean)
+        assert total is not None
+        return total.div_(len(self.networks)).cpu().numpy()
+
+    def _view(self, network: nn.Module, batch: torch.Tensor, shift: tuple[int, int, int]) -> torch.Tensor:
+        with self.device.autocast():
+            logits = network(batch.roll(shift, (2, 3, 4)) if any(shift) else batch)[0]
+        view = logits.float().softmax(0)
+        return view.roll([-n for n in shift], (1, 2, 3)) if any(shift) else view
 
     def tiled(self, window: Box, largest: Sequence[int], image_of: Callable[[Box], np.ndarray]) -> np.ndarray:
-        """Probabilities over `window`, from passes of at most `largest` voxels along each axis."""
+        """`probabilities` over `window`, from passes of at most `largest` voxels along each axis."""
         tile = np.minimum(window.shape, largest)
         if tuple(tile) == window.shape:
             return self.probabilities(image_of(window))
@@ -57,10 +66,10 @@ class Ensemble:
         total = None
         for box in _tiles(window, tile):
             part = self.probabilities(image_of(box)) * weight
-            total = np.zeros((len(part), *window.shape), np.float32) if total is None else total
-            total[:, *box.within(window)] += part
+            total = np.zeros((*part.shape[:2], *window.shape), np.float32) if total is None else total
+            total[:, :, *box.within(window)] += part
         assert total is not None
-        return total / total.sum(axis=0)
+        return total / total[0].sum(axis=0)
 
 
 def _tiles(window: Box, tile: np.ndarray) -> Iterator[Box]:

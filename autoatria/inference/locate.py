@@ -7,10 +7,10 @@ import numpy as np
 from autoatria.geometry.box import Box
 from autoatria.geometry.morphology import pieces
 from autoatria.inference.ensemble import Ensemble
+from autoatria.inference.quality import is_far_larger
 from autoatria.planning.plan import Plan
 from autoatria.planning.preprocess import Scan, network_input
 
-_FAR_LARGER = 1.5
 _STRAY_SHARE = 0.1
 
 
@@ -35,10 +35,6 @@ class Location:
         return (np.argwhere(self.classes[box.slices]).mean(axis=0) + box.low + 0.5) * self.spacing
 
 
-def is_far_larger(scan: Scan, plan: Plan) -> bool:
-    return bool((scan.size_mm > _FAR_LARGER * np.array(plan.largest_scan_mm)).any())
-
-
 def locate(scan: Scan, plan: Plan, finder: Ensemble) -> Location:
     grid = finder.grid.fitted(scan.spacing, scan.shape)
     extent = scan.extent(grid.spacing)
@@ -52,7 +48,7 @@ def locate(scan: Scan, plan: Plan, finder: Ensemble) -> Location:
     )
     seen = window & extent
     classes = np.zeros(extent.shape, np.uint8)
-    classes[seen.slices] = _main_bodies(found[:, *seen.within(window)], plan, float(np.prod(grid.spacing)) / 1000)
+    classes[seen.slices] = _main_bodies(found[0][:, *seen.within(window)], plan, float(np.prod(grid.spacing)) / 1000)
     return Location(classes, np.array(grid.spacing))
 
 

@@ -1,6 +1,9 @@
 """A stored model: a manifest, and a folder of weights for each fold. It holds no path and no pickle."""
 
 import re
+import shutil
+import tempfile
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +12,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import BeforeValidator, PositiveInt
 
 from autoatria.errors import UserError, reading
+from autoatria.inference.archive import unpack
+from autoatria.inference.quality import Quality
 from autoatria.networks.spec import NetworkSpec
 from autoatria.planning.plan import Plan, Stage
 from autoatria.planning.work import Prepared, WorkFolder
-from autoatria.storage import Record, Stored, digest_files
+from autoatria.storage import Record, Stored
 
 if TYPE_CHECKING:
     from torch import nn
@@ -64,10 +69,17 @@ class TrainedOn(Stored):
 @dataclass(frozen=True)
 class ModelFolder:
     root: Path
+    # Of an exported model, which is unpacked for as long as this object lives.
+    archive: Path | None = None
 
     @classmethod
     def find(cls, path: Path) -> "ModelFolder":
-        """`path` is a work folder, or the model folder inside one."""
+        """`path` is a work folder, the model folder inside one, or an exported model."""
+        if path.is_file():
+            model = cls(Path(tempfile.mkdtemp(prefix="autoatria-")), path)
+            weakref.finalize(model, shutil.rmtree, model.root, ignore_errors=True)
+            unpack(path, model.root)
+            return model
         for model in (cls(path), cls(WorkFolder(path).model)):
             if model.manifest.is_file():
                 return model
@@ -77,6 +89,20 @@ class ModelFolder:
     @property
     def manifest(self) -> Path:
         return self.root / "model.json"
+
+    @property
+    def quality(self) -> Path:
+        return self.root / "quality.json"
+
+    def __reduce__(self) -> tuple[object, tuple[Path]]:
+        """A cluster job unpacks an exported model for itself."""
+        return ModelFolder.find, (self.archive or self.root,)
+
+    def __str__(self) -> str:
+        return str(self.archive or self.root)
+
+    def load_quality(self) -> Quality | None:
+        return Quality.load(self.quality) if self.quality.exists() else None
 
     def load_manifest(self) -> Manifest:
         return Manifest.load(self.manifest)
@@ -104,14 +130,15 @@ class ModelFolder:
         """The folds asked for; or else the finished numbered folds; or else `all`."""
         finished = self.finished_folds()
         if missing := [fold for fold in asked or () if fold not in finished]:
-            raise UserError(self.root, f"fold {missing[0]} is not finished", "Train it, or leave fold= out.")
+            raise UserError(self, f"fold {missing[0]} is not finished", "Train it, or leave fold= out.")
         if not finished:
-            raise UserError(self.root, "no fold is finished", "Run 'autoatria train cascade' to finish one.")
+            raise UserError(self, "no fold is finished", "Run 'autoatria train cascade' to finish one.")
         return list(asked or [fold for fold in finished if fold != "all"] or finished)
 
-    def digest(self, folds: Sequence[FoldName]) -> str:
-        stages = self.load_manifest().stages
-        return digest_files([self.manifest, *(self.weights(fold, stage) for fold in folds for stage in stages)])
+    def files(self, folds: Sequence[FoldName]) -> list[Path]:
+        """All that shapes a prediction by these folds."""
+        weights = [self.weights(fold, stage) for fold in folds for stage in self.load_manifest().stages]
+        return [self.manifest, *[self.quality] * self.quality.exists(), *weights]
 
     def load_network(self, manifest: Manifest, fold: FoldName, stage: StageName) -> "nn.Module":
         from safetensors.torch import load_file

@@ -1,11 +1,12 @@
 """What the cascade gives for one scan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from autoatria.geometry.box import Box
+from autoatria.inference.quality import Readings
 
 if TYPE_CHECKING:
     from autoatria.inference.locate import Location
@@ -21,6 +22,7 @@ class Segmentation:
     box: Box
     flags: tuple[str, ...]
     location: "Location | None" = None
+    readings: Readings = field(default_factory=dict)
 
     def whole(self, shape: tuple[int, ...]) -> np.ndarray:
         mask = np.zeros(shape, self.labels.dtype)

@@ -176,7 +176,7 @@ def read_series(series: Series, choice: int | None) -> Volume:
             for place, pixels in zip(frames.values(), iter_pixels(path, indices=list(frames)), strict=True):
                 slope, intercept = slices[place].rescale
                 voxels[:, :, place] = pixels.T * slope + intercept
-    return Volume(voxels, grid)
+    return Volume(voxels, grid, slices=tuple(slices))
 
 
 def _split(series: Series) -> dict[str, list[Slice]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from SimpleITK import Image
 
 from autoatria.errors import UserError, reading
 from autoatria.geometry.grid import Grid
@@ -88,10 +89,30 @@ def _read_stack(path: Path) -> tuple[np.ndarray, Grid]:
         if components > 1 and len(size) > 3:
             raise UserError(path, "it has five axes", "Save one 3D volume from it.")
         image = reader.Execute()
-    voxels = sitk.GetArrayFromImage(image)
-    stack = voxels.T if components > 1 else voxels.reshape(-1, *size[2::-1]).transpose(0, 3, 2, 1)
     unit = re.search(r'^space units: *"(\w+)"', text_header(path), re.MULTILINE)
-    scale = _MILLIMETRES_PER_UNIT.get(unit[1].lower(), 1.0) if unit else 1.0
+    return _unpacked(image, _MILLIMETRES_PER_UNIT.get(unit[1].lower(), 1.0) if unit else 1.0)
+
+
+def _unpacked(image: Image, millimetres: float = 1) -> tuple[np.ndarray, Grid]:
+    size, voxels = image.GetSize(), sitk.GetArrayFromImage(image)
+    is_vector = image.GetNumberOfComponentsPerPixel() > 1
+    stack = voxels.T if is_vector else voxels.reshape(-1, *size[2::-1]).transpose(0, 3, 2, 1)
     direction = np.reshape(image.GetDirection(), (len(size), len(size)))[:3, :3]
-    spacing, origin = np.multiply(image.GetSpacing()[:3], scale), np.multiply(image.GetOrigin()[:3], scale)
+    spacing, origin = np.multiply([image.GetSpacing()[:3], image.GetOrigin()[:3]], millimetres)
     return stack, Grid.of(size[:3], spacing, direction, origin)
+
+
+def from_image(image: Image) -> Volume:
+    check_size("the image", image.GetSize())
+    stack, grid = _unpacked(image)
+    if len(stack) > 1 or stack.dtype.kind == "c":
+        raise UserError("the image", "it has several components or time points", "Give one grey 3D image.")
+    return Volume(stack[0], grid)
+
+
+def to_image(volume: Volume) -> Image:
+    image = sitk.GetImageFromArray(volume.voxels.T)
+    image.SetSpacing(volume.grid.spacing)
+    image.SetDirection(volume.grid.direction.ravel())
+    image.SetOrigin(volume.grid.origin)
+    return image

@@ -15,7 +15,7 @@ from autoatria.io.files import NIFTI_SUFFIXES, SUFFIXES, volume_suffix, walk, wi
 from autoatria.io.volume import Volume, check_grid
 
 # A path is a volume file, a multi-frame DICOM file, or a folder that holds one DICOM volume.
-Source = Path | dicom.Series
+Source = Path | dicom.Series | Volume
 
 MAX_LABELS = 255
 _ROUNDING_VOXELS = 0.1
@@ -23,6 +23,8 @@ _ROUNDING_LABEL = 0.01
 
 
 def source_files(source: Source) -> tuple[Path, ...]:
+    if isinstance(source, Volume):
+        return ()
     if isinstance(source, dicom.Series):
         return source.files
     return tuple(walk(source)) if source.is_dir() else with_data_file(source)
@@ -111,7 +113,9 @@ def on_grid(volume: Volume, grid: Grid, subject: object, partner: object) -> np.
 
 
 def _read(source: Source, choice: int | None) -> Volume:
-    if isinstance(source, dicom.Series):
+    if isinstance(source, Volume):
+        volume = source
+    elif isinstance(source, dicom.Series):
         volume = dicom.read_series(source, choice)
     else:
         with reading(source, "data"):

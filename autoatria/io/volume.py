@@ -26,6 +26,11 @@ class Volume:
     # Our own masks say in their header what its true geometry is.
     declared: Geometry | None = None
     names: dict[int, str] = field(default_factory=dict)
+    # Of a DICOM scan, in the order of the last axis.
+    slices: tuple[Any, ...] = ()
+
+    def __str__(self) -> str:
+        return "the image"
 
 
 def check_size(subject: object, shape: Sequence[int]) -> None:

@@ -1,6 +1,7 @@
 """Many cases into one output folder: past bad files, resuming, with reading and writing beside the compute."""
 
 import errno
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,13 +11,16 @@ from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from autoatria import __version__, console
+from autoatria import console
 from autoatria.cluster import Slurm, run_array
 from autoatria.datasets.case import Case, Dataset
 from autoatria.datasets.loose import RECORDS_FOLDER
 from autoatria.errors import UserError, as_user_error
+from autoatria.io.reader import source_files
 from autoatria.jobs.ledger import Entry, Findings, Ledger, Writers
+from autoatria.jobs.results import write_results
 from autoatria.storage import digest, digest_files, is_locked, locked
+from autoatria.version import __version__
 
 Read = TypeVar("Read")
 Computed = TypeVar("Computed")
@@ -52,9 +56,10 @@ def run_batch(
         raise UserError(output, "the output folder is the input folder", "Give another folder with -o.")
     if output.is_file():
         raise UserError(output, "it is a file, and results go in a folder", "Give a folder with -o.")
-    if (output / "results.csv").exists() and not (output / RECORDS_FOLDER).is_dir() and not overwrite:
-        remedy = "Use another output folder, or set overwrite=true."
-        raise UserError(output / "results.csv", "it exists, and is not a result of this command", remedy)
+    for summary in (output / "results.csv", output / "report.html"):
+        if summary.exists() and not (output / RECORDS_FOLDER).is_dir() and not overwrite:
+            remedy = "Use another output folder, or set overwrite=true."
+            raise UserError(summary, "it exists, and is not a result of this command", remedy)
     for note in found.notes:
         console.say(note)
     outcome = Outcome(failures=list(found.problems))
@@ -73,7 +78,7 @@ def run_batch(
         for part in parts:
             outcome.done |= part.done
             outcome.failures += part.failures
-        Ledger(output).write_table()
+        write_results(Ledger(output))
     for name, findings in outcome.done.items():
         for flag in findings.flags:
             console.warn(f"{name}: {flag}")
@@ -81,7 +86,9 @@ def run_batch(
         console.say(f"Corrected {count} headers: {correction}.")
     for failure in outcome.failures:
         console.say(f"Failed: {failure}")
-    console.say(f"{len(outcome.done)} done, {len(outcome.failures)} failed. See {output / 'results.csv'}.")
+    console.say(
+        f"{len(outcome.done)} done, {len(outcome.failures)} failed. See {output / 'report.html'} and results.csv."
+    )
     return outcome
 
 
@@ -139,7 +146,7 @@ class _Run(Generic[Read, Computed]):
             with self._guard(case):
                 entry = Entry(
                     case=case.name,
-                    source=digest(str(case.files[0].resolve())),
+                    source=os.path.commonpath([file.resolve() for file in source_files(case.channels[0])]),
                     input_digest=digest_files(case.files),
                     job_digest=digest(self.job.digest, __version__),
                 )

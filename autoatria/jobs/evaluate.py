@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
 
 import numpy as np
@@ -11,13 +12,16 @@ from autoatria.datasets.case import Case
 from autoatria.datasets.labels import Labelling
 from autoatria.datasets.layouts.plain import pairing_key
 from autoatria.datasets.loading import Loaded, load_lone_mask
+from autoatria.datasets.loose import RECORDS_FOLDER
 from autoatria.errors import UserError, as_user_error, raise_together
 from autoatria.evaluation.metrics import Score, score_masks
 from autoatria.geometry.correction import Geometry
-from autoatria.geometry.grid import Grid
-from autoatria.io.reader import on_grid
+from autoatria.geometry.orientation import Turn
+from autoatria.io.reader import on_grid, read_image
 from autoatria.jobs.ledger import Ledger
-from autoatria.jobs.masks import MaskSettings, find_labelled, lenient_labelling, structures_in
+from autoatria.jobs.masks import MaskSettings, find_labelled, has_scan, lenient_labelling, structures_in
+from autoatria.planning.preprocess import Scan
+from autoatria.reporting.scores import save_comparison, write_score_page
 from autoatria.reporting.tables import show_scores, write_scores
 from autoatria.settings import AnyCase
 
@@ -48,25 +52,30 @@ def evaluate_folder(predicted_path: Path, reference_path: Path, output: Path, se
     if not any(prediction for _, prediction in pairs):
         raise UserError(predicted_path, f"no mask has the name of one in {reference_path}", "Name them alike.")
 
+    ledger = Ledger(predicted_path if predicted_path.is_dir() else predicted_path.parent)
+    failed = {pairing_key(name) for name, entry in ledger.entries.items() if entry.failure}
     result = Evaluation(failures=[*predicted.problems, *references.problems])
-    failed = {pairing_key(name) for name, entry in Ledger(predicted_path).entries.items() if entry.failure}
-    with console.progress("Scoring") as report:
+    with TemporaryDirectory() as pictures, console.progress("Scoring") as report:
         for done, (reference, prediction) in enumerate(pairs, 1):
             try:
                 if prediction or settings.missing == "miss" or pairing_key(reference.name) in failed:
-                    result.scores += _score(reference, prediction, labelling, settings)
+                    result.scores += _score(reference, prediction, labelling, settings, Path(pictures))
                 elif settings.missing == "fail":
                     remedy = "Set missing=miss to score it as 0, or missing=skip to leave it out."
-                    raise UserError(reference.channels[0], "it has no prediction, so it is not scored", remedy)
+                    raise UserError(reference.masks[-1].path, "it has no prediction, so it is not scored", remedy)
             except Exception as error:
-                result.failures.append(as_user_error(reference.channels[0], error))
+                result.failures.append(as_user_error(reference.masks[-1].path, error))
             report(done / len(pairs), reference.name)
-    if not result.scores:
-        raise_together(predicted_path, result.failures)
-        raise UserError(reference_path, "every mask is empty", "Check the masks.")
-    _check_values_agree(result.scores, predicted_path)
-    write_scores(output, result.scores)
-    show_scores(f"Scores (each case is in {output / 'metrics.csv'}):", {"mean": result.scores})
+        if not result.scores:
+            raise_together(predicted_path, result.failures)
+        _check_values_agree(result.scores, predicted_path)
+        write_scores(output, result.scores)
+        facts = [f"Model: {model}" for model in sorted({e.findings.model for e in ledger.entries.values()} - {""})]
+        facts += [f"Not scored: {failure}" for failure in result.failures]
+        # A folder of predictions has a report of its own.
+        page = output / ("evaluation.html" if (output / RECORDS_FOLDER).is_dir() else "report.html")
+        write_score_page(page, "Evaluation", facts, result.scores, Path(pictures), {})
+    show_scores(f"Scores (each case is in {output / 'metrics.csv'} and {page.name}):", {"mean": result.scores})
     for failure in result.failures:
         console.say(f"Failed: {failure}")
     return result
@@ -86,17 +95,33 @@ def _pair(predictions: list[Case], references: list[Case], two_files: bool) -> l
     return pairs
 
 
-def _score(reference: Case, prediction: Case | None, labelling: Labelling, settings: EvaluateSettings) -> list[Score]:
-    truth = load_lone_mask(reference, settings, labelling)
-    expected, grid = truth.channels[0], truth.grid
-    found = np.zeros_like(expected)
+def _score(
+    reference: Case, prediction: Case | None, labelling: Labelling, settings: EvaluateSettings, pictures: Path
+) -> list[Score]:
+    base = truth = load_lone_mask(reference, settings, labelling)
+    found, expected = np.zeros_like(truth.channels[0]), truth.channels[0]
     if prediction:
-        found, expected, grid = _align(load_lone_mask(prediction, settings, labelling), truth)
+        found, expected, base = _align(load_lone_mask(prediction, settings, labelling), truth)
+    turn = Turn.to_lps(base.grid)
+    save_comparison(
+        pictures, reference.name, _backdrop(reference, base, settings), turn.apply(found), turn.apply(expected)
+    )
     names = {values[0]: name for name, values in structures_in(labelling, found, expected).items()}
-    return score_masks(reference.name, found, expected, grid, names or {1: "label_1"})
+    return score_masks(reference.name, found, expected, base.grid, names or {1: "label_1"})
 
 
-def _align(guess: Loaded, truth: Loaded) -> tuple[np.ndarray, np.ndarray, Grid]:
+def _backdrop(case: Case, base: Loaded, settings: EvaluateSettings) -> Scan:
+    """The case's scan, if it has one that fits. Scores don't depend on it."""
+    if has_scan(case):
+        try:
+            image = read_image(case.channels[0], settings.volume)
+            return Scan.of([on_grid(image, base.stored.grid, case.channels[0], base.source)], base.grid)
+        except UserError as error:
+            console.warn(f"The picture of {case.name} lacks its scan. {error}")
+    return Scan.blank(base.grid)
+
+
+def _align(guess: Loaded, truth: Loaded) -> tuple[np.ndarray, np.ndarray, Loaded]:
     """Both masks on one grid. A Slicer segmentation may be cropped, so the other mask gives the grid."""
     base = guess if truth.stored.names and not guess.stored.names else truth
     found, expected = (
@@ -112,7 +137,7 @@ def _align(guess: Loaded, truth: Loaded) -> tuple[np.ndarray, np.ndarray, Grid]:
         ),
         None,
     )
-    return found, expected, replace(base, correction=known).grid
+    return found, expected, replace(base, correction=known)
 
 
 def _check_values_agree(scores: list[Score], subject: Path) -> None:

@@ -7,12 +7,15 @@ from autoatria.datasets.case import Case, Labels
 from autoatria.datasets.loose import RECORDS_FOLDER
 from autoatria.errors import UserError
 from autoatria.evaluation.measures import Measures
-from autoatria.reporting.tables import write_csv
 from autoatria.storage import Record, Stored, digest, digest_files
 
 # Path within the output folder -> the function that writes it.
 Writers = Mapping[str, Callable[[Path], None]]
 _UNFINISHED = "Not finished: run the same command again."
+
+
+def picture_name(case: str) -> str:
+    return f"{RECORDS_FOLDER}/case-{digest(case)}.jpg"
 
 
 class Findings(Record):
@@ -70,24 +73,6 @@ class Ledger:
         old = self.entries.get(case.name) or Entry(case=case.name, source="", input_digest="", job_digest="")
         kept = " The files and measures under this name are from an earlier run." if old.files else ""
         self._save(old.replace(failure=f"Failed: {error}{kept}"))
-
-    def write_table(self) -> None:
-        """A row for each case and structure in the folder, from this run or an earlier one."""
-        rows: list[dict[str, object]] = []
-        for case, entry in sorted(self.entries.items()):
-            found = entry.findings
-            shared = {
-                "case": case,
-                "flags": " ".join(found.flags),
-                "correction": found.correction,
-                "model": found.model,
-            }
-            if entry.failure:
-                shared["flags"] = entry.failure
-            for name, measures in found.measures.items() or [("", None)]:
-                rows.append({**shared, "structure": name, **(measures.model_dump() if measures else {})})
-        columns = ("case", "structure", *Measures.model_fields, "flags", "correction", "model")
-        write_csv(self.root / "results.csv", columns, rows)
 
     def _check_replaceable(self, name: str, fresh: Entry, inputs: set[Path], overwrite: bool) -> None:
         path, old = self.root / name, self.entries.get(fresh.case)

@@ -5,12 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from autoatria.datasets.case import Dataset, Labels
+from autoatria.datasets.case import Case, Dataset, Labels
 from autoatria.datasets.corrections import ReadingSettings
 from autoatria.datasets.labels import Labelling, LabelText, default_name
 from autoatria.datasets.layouts import recognise
+from autoatria.datasets.loading import load_lone_mask, load_reference, load_scan
 from autoatria.datasets.loose import find_masks
+from autoatria.jobs.describe import Description, SurfaceSettings, describe
 from autoatria.jobs.ledger import Ledger
+from autoatria.planning.preprocess import Scan
 
 
 class MaskSettings(ReadingSettings):
@@ -22,7 +25,6 @@ def find_labelled(path: Path) -> Dataset:
     is_table = path.suffix.lower() in (".csv", ".tsv")
     dataset = recognise(path) if path.is_dir() or is_table else None
     if dataset:
-        dataset.cases = [replace(case, channels=(case.masks[-1].path,)) for case in dataset.cases]
         return dataset
     dataset = find_masks(path)
     entries = Ledger(path if path.is_dir() else path.parent).entries
@@ -43,3 +45,26 @@ def structures_in(labelling: Labelling, *masks: np.ndarray) -> Labels:
         return labelling.structures
     values = {int(value) for mask in masks for value in np.unique(mask[mask != 0])}
     return {default_name(value): (value,) for value in sorted(values)}
+
+
+def has_scan(case: Case) -> bool:
+    return case.channels[0] != case.masks[-1].path
+
+
+def describe_existing(
+    case: Case, reading: ReadingSettings, labelling: Labelling, settings: SurfaceSettings
+) -> Description:
+    """With its scan, if the case has one."""
+    loaded = load_lone_mask(case, reading, labelling)
+    scan, mask = None, loaded.channels[0]
+    flags: list[str] = []
+    if has_scan(case):
+        # A correction that the mask records holds for the scan that it was made from.
+        loaded = load_scan(case, reading, [loaded.correction] if loaded.correction else [])
+        scan, (mask, found_flags) = Scan.of(loaded.channels, loaded.grid), load_reference(case, loaded, labelling)
+        flags += found_flags
+    structures = structures_in(labelling, mask)
+    absent = [name for name, (label, *_) in structures.items() if label not in mask]
+    if absent or not structures:
+        flags.append(f"The mask holds no {', '.join(absent) or 'structure'}, so there is no mesh: check labels=.")
+    return describe(loaded, scan, mask, structures, flags, settings)

@@ -1,7 +1,7 @@
 """One or several stored models, ready to take a case from its files to its mask."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,14 +15,16 @@ from autoatria.geometry.orientation import Turn
 from autoatria.inference.merge import Merger
 from autoatria.inference.model import Folds, ModelFolder
 from autoatria.inference.segmentation import Segmentation
+from autoatria.jobs.describe import Description, SurfaceSettings, describe
 from autoatria.planning.preprocess import Scan
 from autoatria.settings import DeviceName, Precision
+from autoatria.storage import digest_files
 
 if TYPE_CHECKING:
     from autoatria.inference.cascade import Cascade
 
 
-class ModelSettings(ReadingSettings):
+class ModelSettings(ReadingSettings, SurfaceSettings):
     fold: Folds | None = None
     tta: bool = False
     device: DeviceName = "auto"
@@ -32,13 +34,20 @@ class ModelSettings(ReadingSettings):
 @dataclass(frozen=True)
 class Segmented:
     loaded: Loaded
+    scan: Scan
     result: Segmentation
 
     def mask(self) -> np.ndarray:
-        """In the scan's own axis order."""
-        mask = np.zeros(self.loaded.grid.shape, self.result.labels.dtype, order="F")
-        Turn.to_lps(self.loaded.grid).apply(mask)[self.result.box.slices] = self.result.labels
-        return mask
+        return self._on_stored_grid(self.result.labels)
+
+    def uncertainty(self) -> np.ndarray:
+        """The chance, in per cent, that a voxel's likeliest class is not its true one."""
+        return self._on_stored_grid(np.rint(100 * (1 - self.result.confidence).clip(0, 1)).astype(np.uint8))
+
+    def _on_stored_grid(self, values: np.ndarray) -> np.ndarray:
+        whole = np.zeros(self.loaded.grid.shape, values.dtype, order="F")
+        Turn.to_lps(self.loaded.grid).apply(whole)[self.result.box.slices] = values
+        return whole
 
 
 class Predictor:
@@ -49,7 +58,7 @@ class Predictor:
         self.models = [ModelFolder.find(path) for path in paths]
         self.plans = [model.load_manifest().plan for model in self.models]
         self.folds = [model.ensemble(settings.fold) for model in self.models]
-        self.digests = [model.digest(folds) for model, folds in zip(self.models, self.folds)]
+        self.digests = [digest_files(model.files(folds)) for model, folds in zip(self.models, self.folds)]
         self.identity = " and ".join(
             f"{path.resolve().name} (fold {'+'.join(map(str, folds))}, {digest})"
             for path, folds, digest in zip(paths, self.folds, self.digests)
@@ -68,18 +77,23 @@ class Predictor:
             self._cascades = [Cascade.load(*pair, device, self.settings.tta) for pair in zip(self.models, self.folds)]
         return self._cascades
 
-    def read(self, case: Case) -> tuple[Loaded, list[Scan]]:
-        """The case, and its scan as each model takes it."""
+    def read(self, case: Case) -> tuple[Loaded, Scan]:
         channels = self.plans[0].channels
         if len(case.channels) != len(channels):
             cause = f"the model needs {len(channels)} channels ({', '.join(channel.name for channel in channels)})"
             remedy = f"Give the folder that holds them as {case.name}_0000, {case.name}_0001 and so on."
             raise UserError(case.channels[0], cause, remedy)
         loaded = load_scan(case, self.settings, [known for plan in self.plans for known in plan.corrections])
-        scan = Scan.of(loaded.channels, loaded.grid)
-        return loaded, [scan.equalised() if plan.clahe else scan for plan in self.plans]
+        return loaded, Scan.of(loaded.channels, loaded.grid)
 
-    def segment(self, read: tuple[Loaded, list[Scan]]) -> Segmented:
-        loaded, scans = read
-        results = [cascade.segment(scan) for cascade, scan in zip(self.load_networks(), scans)]
-        return Segmented(loaded, self.merger.merge(results))
+    def segment(self, read: tuple[Loaded, Scan]) -> Segmented:
+        loaded, scan = read
+        results = [
+            cascade.segment(scan.equalised() if cascade.plan.clahe else scan) for cascade in self.load_networks()
+        ]
+        return Segmented(loaded, scan, self.merger.merge(results))
+
+    def describe(self, segmented: Segmented) -> Description:
+        structures, flags = self.merger.structures, segmented.result.flags
+        description = describe(segmented.loaded, segmented.scan, segmented.mask(), structures, flags, self.settings)
+        return replace(description, findings=description.findings.replace(model=self.identity))

@@ -44,6 +44,12 @@ class Scan:
         turned = [turn.apply(voxels) for voxels in channels]
         return cls(turned, grid.spacing[list(turn.order)].round(5), [intensity_limits(v) for v in turned])
 
+    @classmethod
+    def blank(cls, grid: Grid) -> "Scan":
+        """A black backdrop for a mask that has no scan."""
+        turned = Turn.to_lps(grid).apply_to_grid(grid)
+        return cls([np.broadcast_to(np.uint8(0), turned.shape)], turned.spacing, [(0, 1)])
+
     def equalised(self) -> "Scan":
         """By CLAHE in 3D, with a context of an eighth of the scan along each axis."""
         from skimage.exposure import equalize_adapthist
@@ -75,8 +81,6 @@ def network_input(
     inside, focus = window & extent, focus & extent
     needed = inside | focus
     result = np.zeros((len(channels), *window.shape), np.float32)
-    if 0 in inside.shape:
-        return result
     for plane, voxels, limits, channel in zip(result, scan.channels, scan.limits, channels, strict=True):
         ct = channel.hounsfield
         low, high = ct.window if ct else limits

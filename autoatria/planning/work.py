@@ -38,6 +38,8 @@ class WorkFolder:
         self.fingerprint = root / "fingerprint.json"
         self.splits = root / "splits.json"
         self.model = root / "model"
+        self.report = root / "report.html"
+        self.pictures = root / "cache" / "pictures"
         self.cache = Cache(root / "cache")
         self.sources = root / "cache" / "sources.json"
         # The plan as the planner wrote it, which tells whether the user has edited theirs.

@@ -46,7 +46,7 @@ class Source:
     def load_into(self, network: nn.Module, stage: StageName, plan: Plan, shallow: bool, title: str) -> None:
         """Says what became of every tensor."""
         if stage not in self.manifest.stages:
-            console.say(f"{title}: {self.model.root} has no {stage}, so this one starts from scratch.")
+            console.say(f"{title}: {self.model} has no {stage}, so this one starts from scratch.")
             return
         theirs, ours = self.model.load_network(self.manifest, self.fold, stage).state_dict(), network.state_dict()
         same_structures = _names(self.manifest.plan) == _names(plan)
@@ -54,7 +54,9 @@ class Source:
         # With the architecture inherited, only the layer that takes the image's channels can differ besides.
         inputs = [name for name in ours if name not in heads and ours[name].shape != theirs[name].shape]
         network.load_state_dict(theirs | {name: ours[name] for name in heads + inputs})
-        loaded = f"loaded {len(ours) - len(heads + inputs)} of {len(ours)} tensors from {self.model.fold(self.fold)}"
+        loaded = (
+            f"loaded {len(ours) - len(heads + inputs)} of {len(ours)} tensors from fold {self.fold} of {self.model}"
+        )
         reasons = ((heads, "the structures differ"), (inputs, "the channels differ"))
         fresh = [f"new, as {reason}: {', '.join(names)}" for names, reason in reasons if names]
         trained: Sequence[str] = (*network.last_layers, *inputs) if shallow else ("",)  # type: ignore[misc]

@@ -1,6 +1,6 @@
 """Scoring a fold's whole cascade on the scans that it never trained on, each on its own grid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +13,11 @@ from autoatria.geometry.resample import resample
 from autoatria.inference.cascade import Cascade
 from autoatria.inference.locate import Location
 from autoatria.inference.model import FoldName, ModelFolder
+from autoatria.inference.quality import Readings
 from autoatria.planning.cache import Cache
 from autoatria.planning.fingerprint import CasePrint
 from autoatria.planning.plan import Plan
+from autoatria.planning.preprocess import Scan
 from autoatria.storage import Record, Stored
 
 
@@ -31,25 +33,38 @@ class Placement(Record):
 class Validation(Stored):
     scores: list[Score]
     placements: dict[str, Placement]
+    readings: dict[str, Readings]
 
 
 def validation_path(model: ModelFolder, fold: FoldName) -> Path:
     return model.fold(fold) / "validation.json"
 
 
-def validate(cascade: Cascade, cache: Cache, cases: Sequence[CasePrint], crop_given: bool = False) -> Validation:
-    """With `crop_given` the reference places the crop, which scores the ROI network alone."""
-    scores, placements = [], {}
+def validate(
+    cascade: Cascade,
+    cache: Cache,
+    cases: Sequence[CasePrint],
+    crop_given: bool = False,
+    show: Callable[[str, Scan, np.ndarray, np.ndarray], None] | None = None,
+) -> Validation:
+    """With `crop_given` the reference places the crop, which scores the ROI network alone.
+
+    `show` gets each case's name, scan, prediction and reference.
+    """
+    scores, placements, readings = [], {}, {}
     with console.progress("Scoring") as report:
         for done, case in enumerate(cases, 1):
             reference = Location(cache.read(case, "mask"), np.array(case.spacing))
             result = cascade.segment(cache.scan(case), reference if crop_given else None)
-            grid = Grid.of(case.shape, case.spacing, np.eye(3))
-            scores += score_masks(case.name, result.whole(case.shape), reference.classes, grid, cascade.plan.names)
+            grid, predicted = Grid.of(case.shape, case.spacing, np.eye(3)), result.whole(case.shape)
+            scores += score_masks(case.name, predicted, reference.classes, grid, cascade.plan.names)
+            readings[case.name] = result.readings
+            if show:
+                show(case.name, cache.scan(case), predicted, reference.classes)
             if result.location and not crop_given:
                 placements[case.name] = _placement(result.location, reference, cascade.plan)
             report(done / len(cases), case.name)
-    return Validation(scores=scores, placements=placements)
+    return Validation(scores=scores, placements=placements, readings=readings)
 
 
 def _placement(found: Location, reference: Location, plan: Plan) -> Placement:

@@ -1,0 +1,38 @@
+"""A model as one zip file."""
+
+import re
+import shutil
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from autoatria.errors import UserError, reading
+from autoatria.storage import atomic
+
+# Nothing else is ever unpacked, so no name in an archive can lead outside the folder.
+_MEMBER = re.compile(r"(model|quality)\.json|fold_(\d+|all)/((locator|roi)\.safetensors|trained_on\.json)")
+_MAX_BYTES = 2**34
+
+
+def pack(root: Path, files: Sequence[Path], archive: Path) -> None:
+    with atomic(archive) as partial, zipfile.ZipFile(partial, "w") as packed:
+        for file in files:
+            packed.writestr(zipfile.ZipInfo(file.relative_to(root).as_posix()), file.read_bytes())
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    """Reading a member compares it with its CRC."""
+    remedy = "Copy it again, or make it with 'autoatria export'."
+    with reading(archive, "model archive", remedy), zipfile.ZipFile(archive) as packed:
+        members = packed.infolist()
+        if strange := [member.filename for member in members if not _MEMBER.fullmatch(member.filename)]:
+            raise UserError(archive, f"it holds {strange[0]}, which is no part of a model", remedy)
+        # Exports are not compressed, so one can't unpack to more than its own size.
+        if sum(member.file_size for member in members) > min(archive.stat().st_size, _MAX_BYTES):
+            raise UserError(archive, "it would unpack to more than an exported model does", remedy)
+        if "model.json" not in packed.namelist():
+            raise UserError(archive, "it holds no model", remedy)
+        for member in members:
+            (folder / member.filename).parent.mkdir(exist_ok=True)
+            with packed.open(member) as source, (folder / member.filename).open("wb") as target:
+                shutil.copyfileobj(source, target)

@@ -1,0 +1,120 @@
+"""A case at a glance: three slices and its surfaces. Drawn by the CPU, so no display is needed."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from autoatria.geometry.box import Box
+from autoatria.geometry.resample import to_unit
+from autoatria.geometry.surface import Surface
+from autoatria.planning.preprocess import Scan
+
+Colour = tuple[int, int, int]
+
+# Okabe and Ito's, which stay apart with any colour vision.
+_COLOURS = ((230, 159, 0), (86, 180, 233), (0, 158, 115), (204, 121, 167), (240, 228, 66), (213, 94, 0), (0, 114, 178))
+COMPARISON = {"reference only": _COLOURS[1], "prediction only": _COLOURS[5], "both": _COLOURS[4]}
+_BACKGROUND = (20, 23, 28)
+_SURROUNDINGS = 1.7
+# Axial, coronal and sagittal, as radiologists view them: the axis cut, the one across, the one down, and
+# the letters at the left and the top.
+_PLANES = ((2, 0, 1, "RA"), (1, 0, 2, "RS"), (0, 1, 2, "AS"))
+
+
+def colour_of(index: int) -> Colour:
+    return _COLOURS[index % len(_COLOURS)]
+
+
+def case_picture(
+    scan: Scan, mask: np.ndarray, labels: Sequence[int], surfaces: Sequence[Surface | None], side: int = 240
+) -> Image.Image:
+    """`mask` is in the scan's LPS order; `surfaces` are in patient space, one for each label."""
+    colours = {label: colour_of(index) for index, label in enumerate(labels)}
+    shown = [(surface, colour) for surface, colour in zip(surfaces, colours.values()) if surface]
+    return _side_by_side([*_slices(scan, mask, colours, side), _surfaces(shown, side)])
+
+
+def comparison_picture(scan: Scan, predicted: np.ndarray, reference: np.ndarray, side: int = 240) -> Image.Image:
+    kinds = (reference > 0).astype(np.uint8)
+    np.copyto(kinds, 2, where=predicted > 0)
+    np.copyto(kinds, 3, where=(predicted > 0) & (predicted == reference))
+    return _side_by_side(_slices(scan, kinds, dict(enumerate(COMPARISON.values(), 1)), side, outline=False))
+
+
+def as_jpeg(picture: Image.Image) -> bytes:
+    content = io.BytesIO()
+    picture.save(content, "JPEG", quality=80, subsampling=0)
+    return content.getvalue()
+
+
+def _slices(
+    scan: Scan, mask: np.ndarray, colours: dict[int, Colour], side: int, outline: bool = True
+) -> list[Image.Image]:
+    """Through the mask's centre of mass, or through the middle of the scan if the mask is empty."""
+    box = Box.bounding(mask)
+    through = np.argwhere(mask[box.slices]).mean(axis=0) + box.low if box else np.divide(scan.shape, 2)
+    width_mm = (scan.spacing * box.shape).max() * _SURROUNDINGS if box else np.inf
+    width_mm = float(np.clip(width_mm, scan.size_mm.max() / 8, scan.size_mm.max()))
+    centre = box.centre if box else through
+    panels = []
+    for cut, across, down, letters in _PLANES:
+        half = width_mm / 2 / scan.spacing
+        view = (
+            centre[across] - half[across],
+            centre[down] - half[down],
+            centre[across] + half[across],
+            centre[down] + half[down],
+        )
+
+        def framed(
+            plane: np.ndarray, method: Image.Resampling, view: tuple = view, flip: bool = down == 2
+        ) -> np.ndarray:
+            image = Image.fromarray(np.ascontiguousarray(plane.T, np.float32))
+            return np.asarray(image.transform((side, side), Image.Transform.EXTENT, view, method))[:: -1 if flip else 1]
+
+        index = (slice(None),) * cut + (int(through[cut]),)
+        grey = framed(to_unit(scan.channels[0][index], scan.limits[0]), Image.Resampling.BILINEAR)
+        grey = np.clip(grey / max(float(np.percentile(grey, 99.5)), 1e-6), 0, 1) * 235
+        pixels = np.repeat(grey[..., None], 3, axis=2)
+        regions = framed(mask[index], Image.Resampling.NEAREST)
+        is_border = (regions != np.roll(regions, 1, 0)) | (regions != np.roll(regions, -1, 0))
+        is_border |= (regions != np.roll(regions, 1, 1)) | (regions != np.roll(regions, -1, 1))
+        opacity = np.where(is_border, 1, 0.15) if outline else np.where(regions == 3, 0.35, 0.85)
+        for label, colour in colours.items():
+            inside = regions == label
+            pixels[inside] += (colour - pixels[inside]) * opacity[inside, None]
+        panels.append(_lettered(Image.fromarray(pixels.astype(np.uint8)), letters))
+    return panels
+
+
+def _surfaces(shown: Sequence[tuple[Surface, Colour]], side: int) -> Image.Image:
+    """From behind, farthest triangles first, at twice the size to smooth the edges."""
+    image = Image.new("RGB", (2 * side, 2 * side), _BACKGROUND)
+    if shown:
+        corners = np.concatenate([surface.points[surface.triangles] for surface, _ in shown])
+        normals = np.concatenate([surface.normals[surface.triangles].mean(axis=1) for surface, _ in shown])
+        colours = np.concatenate([np.tile(colour, (len(surface.triangles), 1)) for surface, colour in shown])
+        light = 0.25 + 0.75 * np.clip(normals @ (0.35, 0.83, 0.43), 0, 1)
+        flat = -corners[..., [0, 2]]
+        low, high = flat.min(axis=(0, 1)), flat.max(axis=(0, 1))
+        flat = (flat - (low + high) / 2) * (1.75 * side / (high - low).max()) + side
+        order = np.argsort(corners[..., 1].mean(axis=1))
+        order = order[normals[order, 1] > -0.2]
+        draw = ImageDraw.Draw(image)
+        shades = (colours[order] * light[order, None]).astype(int).tolist()
+        for triangle, shade in zip(flat[order].reshape(-1, 6).tolist(), shades):
+            draw.polygon(triangle, tuple(shade))
+    return _lettered(image.reduce(2), "LS")
+
+
+def _lettered(panel: Image.Image, letters: str) -> Image.Image:
+    draw = ImageDraw.Draw(panel)
+    for letter, place in zip(letters, ((4, panel.height / 2 - 6), (panel.width / 2 - 3, 2))):
+        draw.text(place, letter, "white", stroke_width=1, stroke_fill="black")
+    return panel
+
+
+def _side_by_side(panels: Sequence[Image.Image]) -> Image.Image:
+    return Image.fromarray(np.hstack([np.asarray(panel) for panel in panels]))

@@ -1,0 +1,78 @@
+"""An interactive window: surfaces over three slices of the scan."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import vtkmodules.vtkInteractionStyle
+import vtkmodules.vtkRenderingOpenGL2
+from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules.vtkCommonDataModel import vtkImageData
+from vtkmodules.vtkFiltersCore import vtkPolyDataNormals
+from vtkmodules.vtkInteractionWidgets import vtkImagePlaneWidget
+from vtkmodules.vtkRenderingCore import (
+    vtkActor,
+    vtkPolyDataMapper,
+    vtkRenderer,
+    vtkRenderWindow,
+    vtkRenderWindowInteractor,
+)
+
+from autoatria.geometry.surface import Surface
+from autoatria.surfaces.polydata import to_polydata
+
+Colour = tuple[int, int, int]
+
+
+def show(title: str, surfaces: Sequence[tuple[Surface, Colour]], image: np.ndarray | None, spacing: np.ndarray) -> None:
+    """`image` is in LPS order and runs from 0 to 1. Surfaces are in millimetres from its first voxel."""
+    renderer, window, interactor = vtkRenderer(), vtkRenderWindow(), vtkRenderWindowInteractor()
+    renderer.SetBackground(0.08, 0.09, 0.11)
+    window.AddRenderer(renderer)
+    window.SetSize(1000, 800)
+    window.SetWindowName(title)
+    interactor.SetRenderWindow(window)
+    interactor.SetInteractorStyle(vtkmodules.vtkInteractionStyle.vtkInteractorStyleTrackballCamera())
+    for surface, colour in surfaces:
+        normals, mapper, actor = vtkPolyDataNormals(), vtkPolyDataMapper(), vtkActor()
+        normals.SetInputData(to_polydata(surface))
+        normals.SplittingOff()
+        mapper.SetInputConnection(normals.GetOutputPort())
+        actor.SetMapper(mapper)
+        actor.GetProperty().SetColor(*np.divide(colour, 255))
+        renderer.AddActor(actor)
+    camera = renderer.GetActiveCamera()
+    # From behind, a little left and above, as an atrium is usually shown.
+    camera.SetPosition(0.45, 1, 0.4)
+    camera.SetViewUp(0, 0, 1)
+    renderer.ResetCamera()
+    camera.Zoom(0.75)
+    centre = np.array(camera.GetFocalPoint())
+    # The widgets must outlive the event loop.
+    planes = (
+        [] if image is None else _slices(image, spacing, centre if surfaces else spacing * image.shape / 2, interactor)
+    )
+    renderer.ResetCameraClippingRange() if surfaces else renderer.ResetCamera()
+    window.Render()
+    interactor.Start()
+    for plane in planes:
+        plane.Off()
+
+
+def _slices(
+    image: np.ndarray, spacing: np.ndarray, centre: np.ndarray, interactor: vtkRenderWindowInteractor
+) -> list[vtkImagePlaneWidget]:
+    data = vtkImageData()
+    data.SetDimensions(*image.shape)
+    data.SetSpacing(*spacing)
+    data.GetPointData().SetScalars(numpy_to_vtk((image * 255).astype(np.uint8).ravel(order="F"), deep=True))
+    planes = []
+    for axis in range(3):
+        plane = vtkImagePlaneWidget()
+        plane.SetInteractor(interactor)
+        plane.SetInputData(data)
+        plane.SetPlaneOrientation(axis)
+        plane.SetSlicePosition(centre[axis])
+        plane.SetWindowLevel(200, 100)
+        plane.On()
+        planes.append(plane)
+    return planes
