@@ -1,5 +1,6 @@
 """Running the command line as a user would, and saving what was measured."""
 
+import argparse
 import json
 import os
 import platform
@@ -34,6 +35,23 @@ def autoatria(*arguments, cwd=None, status=0, quiet=False, **options) -> Usage:
     return Usage(seconds, round(usage.ru_utime + usage.ru_stime, 2), usage.ru_maxrss // 1024)
 
 
+def paths(description: str, *names: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    for name in names:
+        parser.add_argument(name, type=lambda text: Path(text).absolute())
+    return parser
+
+
+def link(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if not target.is_symlink():
+        target.symlink_to(source.resolve())
+
+
+def words(settings: dict) -> list[str]:
+    return [f"{key}={value}" for key, value in settings.items()]
+
+
 def save(name: str, result: dict) -> None:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     cpu = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
@@ -45,3 +63,4 @@ def save(name: str, result: dict) -> None:
     }
     RESULTS.mkdir(exist_ok=True)
     (RESULTS / f"{name}.json").write_text(json.dumps({**result, "machine": machine}, indent=1, default=asdict) + "\n")
+    print(f"Saved {RESULTS / name}.json")

@@ -1,5 +1,9 @@
 """What can be known of the GPU path without a GPU."""
 
+import ctypes
+import platform
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +14,7 @@ from autoatria.geometry.box import Box
 from autoatria.geometry.resample import resample
 from autoatria.inference.model import ModelFolder
 from autoatria.networks.device import Device
+from autoatria.networks.layers import Conv
 from autoatria.planning.topology import lay_out
 from autoatria.planning.work import WorkFolder
 from autoatria.training import sizing
@@ -98,3 +103,19 @@ def test_folds_spread_over_devices(tmp_path, capsys, monkeypatch):
     scores = api.run(plain_dataset(tmp_path / "data"), tmp_path / "work", folds=3, steps=2, device="cpu,cpu")
     assert len(scores) == len(rows(tmp_path / "work/model/metrics.csv")) == 5
     assert capsys.readouterr().out.count("[cpu] Training fold") == 3
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="fills new memory through glibc")
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (5, 1), (3, 2), (4, 2)])
+def test_gradients_on_tiny_maps_read_no_unwritten_memory(kernel, stride):
+    perturb, libc = -6, ctypes.CDLL(None)
+    libc.mallopt(perturb, 256)  # Every new allocation now starts as NaN.
+    try:
+        for axis, size in product(range(3), range(stride, 8)):
+            convolution = Device.choose("cpu").place(Conv(16, 16, (kernel,) * 3, (stride,) * 3))
+            with torch.autocast("cpu", torch.bfloat16):
+                output = convolution(torch.randn(2, 16, *np.roll([size, 6, 6], axis)))
+            output.float().square().mean().backward()
+            assert convolution.weight.grad.isfinite().all()
+    finally:
+        libc.mallopt(perturb, 0)

@@ -134,11 +134,9 @@ def test_dicom_seg_reads_back_onto_the_same_voxels(phantoms, trained, tmp_path):
     assert np.array_equal(mask, load(tmp_path / "out/a.nii.gz"))
 
 
-@pytest.mark.parametrize(
-    ("name", "choice"), [("philips_classic", None), ("philips_enhanced.dcm", None), ("two_volumes.dcm", 1)]
-)
-def test_dicom_seg_of_public_series(formats, tmp_path, name, choice):
-    scan = read_image(formats / "dicom" / name, choice)
+@pytest.mark.parametrize("name", ["philips_classic", "philips_enhanced.dcm", "siemens_sagittal"])
+def test_dicom_seg_of_public_series(formats, tmp_path, name):
+    scan = read_image(formats / "dicom" / name)
     mask = (scan.voxels > np.percentile(scan.voxels, 90)) * 420
     write_dicom_seg(tmp_path / "seg.dcm", mask, {420: "LA"}, scan.slices)
     assert np.array_equal(seg_on_grid(tmp_path / "seg.dcm", scan.grid)[0] * 420, mask)

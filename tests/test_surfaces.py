@@ -66,7 +66,7 @@ def test_a_ball_comes_out_smooth_and_measures_right(spacing):
     assert np.abs(radii - 20).mean() < 0.15
     assert np.einsum("ij,ij->i", surface.normals, surface.points / radii[:, None]).mean() > np.cos(np.radians(10))
     measures = measure(0, surface)
-    assert measures.surface_cm2 == pytest.approx(4 * np.pi * 4, rel=0.01)
+    assert measures.surface_cm2 == pytest.approx(4 * np.pi * 4, rel=0.02)
     assert measures.sphericity > 99
 
 

@@ -45,10 +45,11 @@ def write_dicom_seg(path: Path, mask: np.ndarray, names: Mapping[int, str], slic
                 source.setdefault(keyword, "")
         frames = numbered[mask.T]
         if len(sources) == 1:
-            # One enhanced file, whose frames come in its own order and may belong to several volumes.
-            in_file_order = np.zeros((int(sources[0].NumberOfFrames), *frames.shape[1:]), np.uint8)
-            in_file_order[[piece.frame for piece in slices]] = frames
-            frames = in_file_order
+            # One enhanced file, whose frames come in its own order.
+            if int(sources[0].NumberOfFrames) != len(slices):
+                cause = "it holds several volumes, and a DICOM SEG can refer only to a file with one"
+                raise UserError(slices[0].path, cause, "Export that volume alone, or leave dicom_seg= out.")
+            frames = frames[np.argsort([piece.frame for piece in slices])]
             # Philips repeats these in every frame; highdicom looks for them only among the shared groups.
             own, shared = (
                 sources[0].PerFrameFunctionalGroupsSequence[slices[0].frame],

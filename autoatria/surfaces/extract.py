@@ -10,8 +10,8 @@ from autoatria.geometry.grid import Grid
 from autoatria.geometry.surface import Surface
 from autoatria.surfaces.polydata import from_polydata, to_polydata
 
-_SMOOTHING_ITERATIONS = 30
-_PASS_BAND = 0.03
+_SMOOTHING_ITERATIONS = 40
+_PASS_BAND = 0.005
 # In voxels. Under a half, so that smoothing can't flatten a wall or a vein that is one voxel thick.
 _MAX_MOVE = 0.45
 
