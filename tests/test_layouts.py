@@ -234,3 +234,26 @@ def test_few_cases_get_fewer_folds(data, prepare, capsys, cases, folds, words):
     plain_dataset(data, cases)
     assert len(prepare().splits.folds) == folds
     assert words in capsys.readouterr().out
+
+
+def test_a_table_that_gives_no_patients_is_never_passed_over_in_silence(data, prepare, capsys):
+    (plain_dataset(data) / "cases.csv").touch()
+    with pytest.raises(UserError, match="the table is empty"):
+        prepare()
+    (data / "cases.csv").write_text("file,patient\nc0,P0\n")
+    prepare()
+    assert "No cases or patients are taken from cases.csv" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '\ufeff{"Labels": {"Background": 0, " LA ": "1"},\r\n "channel_names": {"0": " ct "}}',
+        '{"labels": {"1": "LA", "0": "background"}, "modality": ["CT"]}',
+        '{"labels": {"background": 0, "LA": [1.0]}, "modality": "CT"}',
+    ],
+)
+def test_manifests_as_people_write_them(data, prepare, text):
+    (plain_dataset(data) / "dataset.json").write_bytes(text.encode())
+    plan = prepare().plan
+    assert (plan.names, bool(plan.channels[0].hounsfield)) == ({1: "LA"}, True)

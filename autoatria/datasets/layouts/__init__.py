@@ -30,6 +30,10 @@ def find_dataset(root: Path) -> Dataset:
     if dataset is None or not (dataset.cases or dataset.problems):
         remedy = "Put scans in images/ and masks of the same names in labels/, or see docs/datasets.md."
         raise UserError(root, "no labelled scans were found in a known layout", remedy)
+    if root.is_dir() and (unused := [path.name for path in table.tables_in(root) if path not in dataset.manifests]):
+        dataset.notes.append(
+            f"No cases or patients are taken from {', '.join(unused)}: no 'image' and 'label' columns."
+        )
     for name, count in Counter(case.name.casefold() for case in dataset.cases).items():
         if count > 1:
             dataset.problems.append(UserError(root, f"{count} cases are named '{name}'", "Rename all but one."))

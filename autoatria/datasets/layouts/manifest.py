@@ -23,7 +23,9 @@ def decathlon_or_nnunet(root: Path) -> Dataset | None:
         channels = manifest.get("channel_names") or manifest.get("modality") or {}
         if isinstance(channels, dict):
             channels = [channels[number] for number in sorted(channels, key=int)]
-        dataset.modalities = [channels] if isinstance(channels, str) else list(map(str, channels))
+        dataset.modalities = [
+            str(name or "").strip() for name in (channels if isinstance(channels, list) else [channels])
+        ]
         listed = {stem(Path(entry["image"].replace("\\", "/"))) for entry in manifest.get("training", ())}
     present = {case.name for case in dataset.cases}
     if listed and (absent := sorted(listed - present)):
@@ -35,11 +37,14 @@ def decathlon_or_nnunet(root: Path) -> Dataset | None:
 
 
 def _read_labels(dataset: Dataset, path: Path, labels: dict[str, Any]) -> None:
-    by_number = all(key.strip().isdigit() for key in labels)
+    by_number = any(key.strip() == "0" for key in labels) or all(key.strip().isdigit() for key in labels)
     dataset.layout = "Decathlon" if by_number else "nnU-Net"
     for key, entry in labels.items():
         name, value = (str(entry).strip(), key) if by_number else (key.strip(), entry)
-        values = tuple(map(int, value if isinstance(value, list) else [value]))
+        parts = [str(part).strip().removesuffix(".0") for part in (value if isinstance(value, list) else [value])]
+        if not all(map(str.isdecimal, parts)):
+            raise UserError(path, f"label '{name}' has the value {value}", "Give it a whole number.")
+        values = tuple(map(int, parts))
         if name.lower() == "ignore":
             cause = "it has an 'ignore' label, and partly labelled scans are not supported"
             raise UserError(path, cause, "Label those voxels, or leave those scans out.")

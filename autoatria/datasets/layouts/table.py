@@ -18,14 +18,17 @@ _COLUMNS = {
 _SEPARATORS = ",;\t|"
 
 
+def tables_in(folder: Path) -> list[Path]:
+    return [path for path in entries(folder) if path.suffix.lower() in (".csv", ".tsv")]
+
+
 def case_table(root: Path) -> Dataset | None:
     if root.is_file():
         if dataset := _read(root):
             return dataset
         remedy = "Give a dataset's folder, or a CSV file with those columns."
         raise UserError(root, "it has no header row with 'image' and 'label'", remedy)
-    tables = [path for path in entries(root) if path.suffix.lower() in (".csv", ".tsv")]
-    found = [dataset for path in tables if (dataset := _read(path))]
+    found = [dataset for path in tables_in(root) if (dataset := _read(path))]
     if len(found) > 1:
         names = ", ".join(dataset.manifests[0].name for dataset in found)
         raise UserError(root, f"it holds several case tables ({names})", "Name the one to use with -i.")
@@ -43,6 +46,9 @@ def _columns(row: list[str]) -> dict[str, list[int]]:
 def _read(path: Path) -> Dataset | None:
     with reading(path, "UTF-8 CSV", "Save it as 'CSV UTF-8'."):
         text = path.read_text(encoding="utf-8-sig")
+        if not text.strip():
+            # Falling back on the folders would lose its patient groups.
+            raise UserError(path, "the table is empty", "Export it again, or delete it.")
         for separator in _SEPARATORS:
             rows = list(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
             for number, row in enumerate(rows, 1):
