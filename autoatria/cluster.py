@@ -1,5 +1,6 @@
 """Running independent pieces of a command as a Slurm array job."""
 
+import subprocess
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from autoatria.settings import AnyCase, Seconds
 from autoatria.storage import Record
 
 Result = TypeVar("Result")
-_POLL_S = 2
+_LONGEST_PAUSE_S = 30
 _MAX_REQUEUES = 50
 
 
@@ -78,15 +79,21 @@ def run_array(slurm: Slurm, logs: Path, name: str, pieces: Sequence[Callable[[],
     except FailedJobError as error:
         raise UserError("slurm", f"the job was refused ({str(error).strip()})", "Check the slurm. settings.") from error
     console.say(f"Submitted jobs {', '.join(job.job_id for job in jobs)}. Their logs are in {logs}.")
-    while not all(job.done() for job in jobs):
-        time.sleep(_POLL_S)
+    pause = 1.0
+    while not all(job.done() for job in jobs) and (slurm.executor == "local" or _is_queued(jobs[0].job_id)):
+        time.sleep(pause := min(pause * 1.1, _LONGEST_PAUSE_S))
     results = []
     for job in jobs:
+        died = UserError(f"job {job.job_id}", f"it died; see {job.paths.stderr}", "The same command resumes.")
         try:
-            results.append(job.result())
+            results.append(job.result() if job.done() else died)
         except UncompletedJobError:
-            results.append(
-                UserError(f"job {job.job_id}", f"it died; see {job.paths.stderr}", "The same command resumes.")
-            )
+            results.append(died)
     raise_together("slurm", [result for result in results if isinstance(result, UserError)])
     return [result for result in results if not isinstance(result, UserError)]
+
+
+def _is_queued(job_id: str) -> bool:
+    """Whether any of its array is. submitit asks only the accounting, so without one it would wait for ever."""
+    answer = subprocess.run(["squeue", "--noheader", f"--jobs={job_id.split('_')[0]}"], capture_output=True, text=True)
+    return bool(answer.stdout.strip()) if answer.returncode == 0 else "Invalid job id" not in answer.stderr

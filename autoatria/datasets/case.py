@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from autoatria.errors import UserError
-from autoatria.io.reader import Source, source_files
+from autoatria.io.reader import Source, check_header, source_files
 
 # Structure name -> the mask values that make it up. The first value is the one that predictions carry.
 Labels = dict[str, tuple[int, ...]]
@@ -26,9 +26,16 @@ class Case:
     patient: str | None = None
 
     @property
+    def sources(self) -> tuple[Source, ...]:
+        return (*self.channels, *(mask.path for mask in self.masks))
+
+    def check_headers(self) -> None:
+        for source in self.sources:
+            check_header(source)
+
+    @property
     def files(self) -> list[Path]:
-        sources = (*self.channels, *(mask.path for mask in self.masks))
-        return [*dict.fromkeys(file for source in sources for file in source_files(source))]
+        return [*dict.fromkeys(file for source in self.sources for file in source_files(source))]
 
 
 @dataclass

@@ -117,6 +117,8 @@ def _read_header(path: Path) -> tuple[tuple[str, str], str, list[Slice]]:
             if not kind or "Image Storage" in kind.name:
                 raise EOFError("the header ends before the image")
             return ("", ""), "", []
+        if header.get("Modality") in ("SEG", "RTDOSE"):
+            return ("", ""), "", []
         shared = (header.get("SharedFunctionalGroupsSequence") or [[]])[0]
         slices = []
         for frame, groups in enumerate(header.get("PerFrameFunctionalGroupsSequence") or [[]]):

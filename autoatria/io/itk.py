@@ -68,27 +68,28 @@ def _segments(path: Path) -> list[tuple[str, int, int]]:
         ]
 
 
-def _reader(path: Path) -> sitk.ImageFileReader:
+def open_header(path: Path) -> sitk.ImageFileReader:
+    """A reader that has seen the header, whose size is within the limit."""
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.SetImageIO("NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
-    reader.ReadImageInformation()
+    with reading(path, "NRRD or MetaImage"):
+        reader.ReadImageInformation()
+    size, components = reader.GetSize(), reader.GetNumberOfComponents()
+    check_size(path, size if components == 1 else (*size, components))
+    if components > 1 and len(size) > 3:
+        raise UserError(path, "it has five axes", "Save one 3D volume from it.")
     return reader
 
 
 def _has_byte_components(path: Path) -> bool:
-    return bool(_reader(path).GetPixelID() == sitk.sitkVectorUInt8)
+    return bool(open_header(path).GetPixelID() == sitk.sitkVectorUInt8)
 
 
 def _read_stack(path: Path) -> tuple[np.ndarray, Grid]:
     """All of a file's volumes, indexed [volume, i, j, k]."""
     with reading(path, "NRRD or MetaImage"):
-        reader = _reader(path)
-        size, components = reader.GetSize(), reader.GetNumberOfComponents()
-        check_size(path, size if components == 1 else (*size, components))
-        if components > 1 and len(size) > 3:
-            raise UserError(path, "it has five axes", "Save one 3D volume from it.")
-        image = reader.Execute()
+        image = open_header(path).Execute()
     unit = re.search(r'^space units: *"(\w+)"', text_header(path), re.MULTILINE)
     return _unpacked(image, _MILLIMETRES_PER_UNIT.get(unit[1].lower(), 1.0) if unit else 1.0)
 

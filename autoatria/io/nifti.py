@@ -4,6 +4,8 @@ import gzip
 import logging
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,16 +27,26 @@ _SPATIAL_FIELDS = (
 _QUIET = logging.Logger("autoatria.nifti", logging.CRITICAL + 1)
 
 
-def read_nifti(path: Path, choice: int | None) -> Volume:
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    """The file, and its header, whose size is within the limit."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with reading(path, "NIfTI"), opener(path, "rb") as file:
         start = file.read(nibabel.Nifti2Header.sizeof_hdr)
         kind = nibabel.Nifti2Header if nibabel.Nifti2Header.may_contain_header(start) else nibabel.Nifti1Header
         header = kind(start[: kind.sizeof_hdr], check=False)
-        has_spacing = bool(header["pixdim"][1:4].all())
+        # Mending the header would put 1 mm in place of a missing size.
+        has_spacing = header["pixdim"][1:4].all() or header["sform_code"]
         header.check_fix(logger=_QUIET)
+        check_size(path, header.get_data_shape())
+        if not has_spacing:
+            raise UserError(path, "its header has no usable voxel size", "Export it again.")
+        yield file, header
+
+
+def read_nifti(path: Path, choice: int | None) -> Volume:
+    with opened(path) as (file, header):
         shape, dtype = header.get_data_shape(), header.get_data_dtype()
-        check_size(path, shape)
         if dtype.kind not in "iuf":
             raise colour_error(path)
         count, size = math.prod(shape[3:]), math.prod(shape[:3]) * dtype.itemsize
@@ -54,8 +66,6 @@ def read_nifti(path: Path, choice: int | None) -> Volume:
             voxels = voxels.astype(np.float32)
             voxels *= slope
             voxels += intercept
-        if not has_spacing and not header["sform_code"]:
-            raise UserError(path, "its header has no usable voxel size", "Export it again.")
         grid, flags = _grid(header, shape[:3])
         return Volume(voxels, grid, flags, header, _declared(header))
 

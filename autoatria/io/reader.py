@@ -30,6 +30,25 @@ def source_files(source: Source) -> tuple[Path, ...]:
     return tuple(walk(source)) if source.is_dir() else with_data_file(source)
 
 
+def check_header(source: Source) -> None:
+    """Refuse an empty or oversized file at once, before it is hashed and before any slow library loads."""
+    if not isinstance(source, Path):
+        return
+    with reading(source, "data"):
+        if source.stat().st_size == 0 and source.is_file():
+            raise UserError(source, "the file is empty", "Copy or export it again.")
+    if source.is_dir() or not volume_suffix(source):
+        return
+    if volume_suffix(source) in NIFTI_SUFFIXES:
+        from autoatria.io.nifti import opened
+
+        with opened(source):
+            return
+    from autoatria.io.itk import open_header
+
+    open_header(source)
+
+
 def read_image(source: Source, choice: int | None = None) -> Volume:
     """`choice` picks among the time points or echoes of a source that has several."""
     volume = _read(source, choice)
@@ -113,25 +132,22 @@ def on_grid(volume: Volume, grid: Grid, subject: object, partner: object) -> np.
 
 
 def _read(source: Source, choice: int | None) -> Volume:
+    check_header(source)
+    # Each library loads only when a file needs it.
     if isinstance(source, Volume):
         volume = source
     elif isinstance(source, dicom.Series):
         volume = dicom.read_series(source, choice)
+    elif source.is_dir() or not volume_suffix(source):
+        volume = dicom.read_series(_only_series(source), choice)
+    elif volume_suffix(source) in NIFTI_SUFFIXES:
+        from autoatria.io.nifti import read_nifti
+
+        volume = read_nifti(source, choice)
     else:
-        with reading(source, "data"):
-            if source.stat().st_size == 0 and source.is_file():
-                raise UserError(source, "the file is empty", "Copy or export it again.")
-        # Each library loads only when a file needs it.
-        if source.is_dir() or not volume_suffix(source):
-            volume = dicom.read_series(_only_series(source), choice)
-        elif volume_suffix(source) in NIFTI_SUFFIXES:
-            from autoatria.io.nifti import read_nifti
+        from autoatria.io.itk import read_itk
 
-            volume = read_nifti(source, choice)
-        else:
-            from autoatria.io.itk import read_itk
-
-            volume = read_itk(source, choice)
+        volume = read_itk(source, choice)
     check_grid(source, volume.grid)
     return volume
 

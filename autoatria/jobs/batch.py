@@ -144,6 +144,7 @@ class _Run(Generic[Read, Computed]):
     def _outdated(self, cases: list[Case]) -> Iterator[tuple[Case, Entry]]:
         for case in cases:
             with self._guard(case):
+                case.check_headers()
                 entry = Entry(
                     case=case.name,
                     source=os.path.commonpath([file.resolve() for file in source_files(case.channels[0])]),

@@ -42,6 +42,8 @@ def plan_dataset(root: Path, work: WorkFolder, settings: PlannerSettings) -> Pla
         if prepared.plan is planned:
             if work.plan.exists() and not _same_text(work.plan, work.planned):
                 console.warn(f"The plan has changed, so your edited one is now {_set_aside(work.plan)}.")
+            # Or a kill after the next line would make the old plan look like an edit of the new one.
+            work.plan.unlink(missing_ok=True)
             planned.save(work.planned, HEADING)
             planned.save(work.plan, HEADING)
         fingerprint.save(work.fingerprint)

@@ -33,6 +33,7 @@ def survey(root: Path, dataset: Dataset, settings: PlannerSettings, cache: Cache
     )
 
     def examine(case: Case) -> tuple[CasePrint, dict[Path, Stamp]]:
+        case.check_headers()
         stamps = {path: Stamp.of(path) for path in case.files}
         contents = [stamp.digest for stamp in stamps.values()]
         key = f"case-{digest(case.name, contents, [mask.means for mask in case.masks], how_read)}"
