@@ -85,6 +85,6 @@ def test_limits_come_from_sound_validation_masks_only():
     cases = [(0.92, {"noise": 0.2}), (0.93, {"noise": 0.4}), (0.3, {"noise": 9}), (0, {})] + [(0.9, {"noise": 0.3})] * 6
     quality = Quality.learn([(1, 1, 2), (2, 1, 1)], {"LA": cases})
     assert quality.structures["LA"].signals["noise"] == pytest.approx(
-        (0.3 - 3.5 * 0.05 * 1.25, 0.3 + 3.5 * 0.05 * 1.25)
+        (0.3 - 3.5 * 0.05 * 1.375, 0.3 + 3.5 * 0.05 * 1.375)
     )
     assert (quality.finest_spacing, quality.coarsest_spacing) == ((1, 1, 1), (2, 1, 2))

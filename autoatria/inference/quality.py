@@ -79,7 +79,7 @@ class Quality(Stored):
 
 def _limits(values: list[float], leeway: float) -> tuple[float, float]:
     # With few scans the deviation is itself uncertain, so the limits widen.
-    spread = max(_DEVIATIONS * float(np.std(values)), leeway) * (1 + 2 / len(values))
+    spread = max(_DEVIATIONS * float(np.std(values)), leeway) * (1 + 3 / len(values))
     median = float(np.median(values))
     return min(median - spread, *values), max(median + spread, *values)
 

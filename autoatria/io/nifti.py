@@ -4,12 +4,11 @@ import gzip
 import logging
 import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import struct
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-import nibabel
 import numpy as np
 
 from autoatria.errors import UserError, reading
@@ -19,6 +18,8 @@ from autoatria.io.volume import Volume, check_size, colour_error, pick_volume
 from autoatria.storage import atomic
 
 _MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
+# By the size of a NIfTI-1 or NIfTI-2 header: where its dimensions are, and their type.
+_DIMENSIONS = {348: (40, "h"), 540: (16, "q")}
 _CHUNK_BYTES = 1 << 22
 _SPATIAL_FIELDS = (
     "pixdim xyzt_units qform_code quatern_b quatern_c quatern_d qoffset_x qoffset_y qoffset_z "
@@ -27,25 +28,34 @@ _SPATIAL_FIELDS = (
 _QUIET = logging.Logger("autoatria.nifti", logging.CRITICAL + 1)
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[tuple[Any, Any]]:
-    """The file, and its header, whose size is within the limit."""
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with reading(path, "NIfTI"), opener(path, "rb") as file:
+def _open(path: Path) -> Any:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def check_nifti_size(path: Path) -> None:
+    """Without nibabel, whose import alone would take a third of the time that a refusal may."""
+    with reading(path, "NIfTI"), _open(path) as file:
+        start = file.read(max(_DIMENSIONS))
+        for order, (header_size, (offset, code)) in product("<>", _DIMENSIONS.items()):
+            if start[:4] == struct.pack(f"{order}i", header_size):
+                count, *sizes = struct.unpack_from(f"{order}8{code}", start, offset)
+                return check_size(path, sizes[:count])
+        raise ValueError("it does not start with a NIfTI header")
+
+
+def read_nifti(path: Path, choice: int | None) -> Volume:
+    """Call `check_nifti_size` first."""
+    import nibabel
+
+    with reading(path, "NIfTI"), _open(path) as file:
         start = file.read(nibabel.Nifti2Header.sizeof_hdr)
         kind = nibabel.Nifti2Header if nibabel.Nifti2Header.may_contain_header(start) else nibabel.Nifti1Header
         header = kind(start[: kind.sizeof_hdr], check=False)
         # Mending the header would put 1 mm in place of a missing size.
         has_spacing = header["pixdim"][1:4].all() or header["sform_code"]
         header.check_fix(logger=_QUIET)
-        check_size(path, header.get_data_shape())
         if not has_spacing:
             raise UserError(path, "its header has no usable voxel size", "Export it again.")
-        yield file, header
-
-
-def read_nifti(path: Path, choice: int | None) -> Volume:
-    with opened(path) as (file, header):
         shape, dtype = header.get_data_shape(), header.get_data_dtype()
         if dtype.kind not in "iuf":
             raise colour_error(path)
@@ -91,6 +101,8 @@ def _declared(header: Any) -> Geometry | None:
 
 def write_nifti(path: Path, volume: Volume) -> None:
     """Write `.nii.gz` or `.nii`. The same volume always gives the same bytes."""
+    import nibabel
+
     header = nibabel.Nifti1Header()
     header.set_data_shape(volume.voxels.shape)
     header.set_data_dtype(volume.voxels.dtype)

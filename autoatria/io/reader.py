@@ -12,6 +12,7 @@ from autoatria.geometry.grid import Grid
 from autoatria.geometry.orientation import Turn
 from autoatria.io import dicom
 from autoatria.io.files import NIFTI_SUFFIXES, SUFFIXES, volume_suffix, walk, with_data_file
+from autoatria.io.nifti import check_nifti_size, read_nifti
 from autoatria.io.volume import Volume, check_grid
 
 # A path is a volume file, a multi-frame DICOM file, or a folder that holds one DICOM volume.
@@ -40,13 +41,11 @@ def check_header(source: Source) -> None:
     if source.is_dir() or not volume_suffix(source):
         return
     if volume_suffix(source) in NIFTI_SUFFIXES:
-        from autoatria.io.nifti import opened
+        check_nifti_size(source)
+    else:
+        from autoatria.io.itk import open_header
 
-        with opened(source):
-            return
-    from autoatria.io.itk import open_header
-
-    open_header(source)
+        open_header(source)
 
 
 def read_image(source: Source, choice: int | None = None) -> Volume:
@@ -141,8 +140,6 @@ def _read(source: Source, choice: int | None) -> Volume:
     elif source.is_dir() or not volume_suffix(source):
         volume = dicom.read_series(_only_series(source), choice)
     elif volume_suffix(source) in NIFTI_SUFFIXES:
-        from autoatria.io.nifti import read_nifti
-
         volume = read_nifti(source, choice)
     else:
         from autoatria.io.itk import read_itk

@@ -36,7 +36,7 @@ class Volume:
 def check_size(subject: object, shape: Sequence[int]) -> None:
     """Call this with the header's word, before any voxel is read. Axes past the third are time points."""
     size = " × ".join(map(str, shape))
-    if math.prod(map(int, shape)) > MAX_VOXELS or max(shape[:3]) > MAX_SIDE:
+    if math.prod(map(int, shape)) > MAX_VOXELS or max(shape[:3], default=0) > MAX_SIDE:
         cause = f"its {size} voxels are past the limit of {MAX_VOXELS:,}, or {MAX_SIDE} along one axis"
         raise UserError(subject, cause, "Crop it, or export it again if the header is damaged.")
     if len(shape) < 3 or min(shape[:3]) < 2:

@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from autoatria.datasets.loading import Loaded
 from autoatria.geometry.box import Box
 from autoatria.geometry.correction import Correction, Geometry
-from autoatria.geometry.morphology import filled, label_boxes, pieces
-from autoatria.planning.preprocess import Scan, thinned
 from autoatria.settings import Millimetres, Voxels
 from autoatria.storage import Record, Stored
 
@@ -66,36 +63,3 @@ class Fingerprint(Stored):
     merged: dict[int, tuple[int, ...]] = {}
     modalities: list[str]
     cases: list[CasePrint]
-
-
-def fingerprint_case(
-    name: str, key: str, loaded: Loaded, scan: Scan, mask: np.ndarray, flags: tuple[str, ...]
-) -> CasePrint:
-    structures = {}
-    for label, box in label_boxes(mask).items():
-        inside = mask[box.slices] == label
-        voxels = np.count_nonzero(inside)
-        structures[label] = StructurePrint(
-            volume_ml=voxels * loaded.grid.voxel_ml,
-            extent_mm=tuple(scan.spacing * box.shape),
-            outside_largest_component=1 - pieces(inside)[1].max() / voxels,
-            in_holes=np.count_nonzero(filled(inside) & (mask[box.slices] == 0)) / voxels,
-        )
-    outer = Box.bounding(mask)
-    labelled = [voxels[outer.slices][mask[outer.slices] > 0] for voxels in scan.channels] if outer else []
-    return CasePrint.model_validate(
-        {
-            "name": name,
-            "key": key,
-            "header": Geometry.of(loaded.stored.grid),
-            "correction": loaded.correction,
-            "shape": scan.shape,
-            "spacing": scan.spacing.tolist(),
-            "limits": scan.limits,
-            "intensities": [Intensities.of(thinned(voxels)) for voxels in scan.channels],
-            "structure_intensities": [Intensities.of(values) for values in labelled],
-            "structures": structures,
-            "bounds": outer and (outer.low.tolist(), outer.high.tolist()),
-            "flags": [*dict.fromkeys((*loaded.stored.flags, *flags))],
-        }
-    )

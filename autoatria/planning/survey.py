@@ -16,7 +16,8 @@ from autoatria.errors import UserError, as_user_error, raise_together
 from autoatria.geometry.orientation import Turn
 from autoatria.planning.cache import Cache
 from autoatria.planning.duplicates import signature
-from autoatria.planning.fingerprint import CasePrint, Fingerprint, fingerprint_case
+from autoatria.planning.fingerprint import CasePrint, Fingerprint
+from autoatria.planning.measure_case import fingerprint_case
 from autoatria.planning.planner import PlannerSettings
 from autoatria.planning.preprocess import Scan
 from autoatria.planning.sources import Sources, Stamp
