@@ -1,6 +1,7 @@
 """Triangles of one size, for simulation."""
 
 import math
+import warnings
 
 import numpy as np
 import pyacvd
@@ -10,6 +11,9 @@ from autoatria.errors import UserError
 from autoatria.geometry.surface import Surface
 from autoatria.surfaces.extract import with_volume
 from autoatria.surfaces.polydata import from_polydata, to_polydata
+
+# pyacvd calls a part of pyvista that is deprecated, which is nothing that a user can mend.
+warnings.filterwarnings("ignore", module="pyacvd")
 
 MAX_POINTS = 500_000
 _POINTS_A_CLUSTER = 8

@@ -42,11 +42,13 @@ def show(title: str, surfaces: Sequence[tuple[Surface, Colour]], image: np.ndarr
         renderer.AddActor(actor)
     camera = renderer.GetActiveCamera()
     # From behind, a little left and above, as an atrium is usually shown.
-    camera.SetPosition(0.45, 1, 0.4)
+    camera.SetPosition(0.2, 1, 0.3)
     camera.SetViewUp(0, 0, 1)
     renderer.ResetCamera()
     camera.Zoom(0.75)
     centre = np.array(camera.GetFocalPoint())
+    # The coronal slice goes through the structure farthest from the camera, so that it hides none.
+    centre[1] = min((surface.points[:, 1].mean() for surface, _ in surfaces), default=0)
     # The widgets must outlive the event loop.
     planes = (
         [] if image is None else _slices(image, spacing, centre if surfaces else spacing * image.shape / 2, interactor)
@@ -73,6 +75,7 @@ def _slices(
         plane.SetPlaneOrientation(axis)
         plane.SetSlicePosition(centre[axis])
         plane.SetWindowLevel(200, 100)
+        plane.GetTexturePlaneProperty().SetOpacity(1 if axis == 1 else 0.6)
         plane.On()
         planes.append(plane)
     return planes
