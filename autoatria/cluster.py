@@ -80,7 +80,7 @@ def run_array(slurm: Slurm, logs: Path, name: str, pieces: Sequence[Callable[[],
         raise UserError("slurm", f"the job was refused ({str(error).strip()})", "Check the slurm. settings.") from error
     console.say(f"Submitted jobs {', '.join(job.job_id for job in jobs)}. Their logs are in {logs}.")
     pause = 1.0
-    while not all(job.done() for job in jobs) and (slurm.executor == "local" or _is_queued(jobs[0].job_id)):
+    while _is_running(jobs, slurm):
         time.sleep(pause := min(pause * 1.1, _LONGEST_PAUSE_S))
     results = []
     for job in jobs:
@@ -93,7 +93,12 @@ def run_array(slurm: Slurm, logs: Path, name: str, pieces: Sequence[Callable[[],
     return [result for result in results if not isinstance(result, UserError)]
 
 
-def _is_queued(job_id: str) -> bool:
-    """Whether any of its array is. submitit asks only the accounting, so without one it would wait for ever."""
-    answer = subprocess.run(["squeue", "--noheader", f"--jobs={job_id.split('_')[0]}"], capture_output=True, text=True)
+def _is_running(jobs: Sequence[Any], slurm: Slurm) -> bool:
+    if slurm.executor == "local":
+        return not all(job.done() for job in jobs)
+    if all(job.paths.result_pickle.exists() for job in jobs):
+        return False
+    # submitit would ask only the accounting, and on a cluster without one wait for ever for a job that died.
+    array = jobs[0].job_id.split("_")[0]
+    answer = subprocess.run(["squeue", "--noheader", f"--jobs={array}"], capture_output=True, text=True)
     return bool(answer.stdout.strip()) if answer.returncode == 0 else "Invalid job id" not in answer.stderr

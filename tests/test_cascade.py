@@ -115,3 +115,9 @@ def test_clean_up_never_overwrites_another_structure():
     assert np.array_equal(clean_up(classes, [structure(1), structure(2)]), expected)
     off = {"largest_component": False, "fill_holes": False}
     assert np.array_equal(clean_up(classes, [structure(1, **off), structure(2, **off)]), classes)
+
+
+def test_in_a_far_larger_scan_a_plausible_body_beats_an_enormous_one():
+    body = np.s_[270:290, 30:50, 30:50]
+    mask, _ = segment(cascade(), scene(body, np.s_[20:100, 20:80, 20:80], shape=(320, 96, 96)))
+    assert np.array_equal(mask, scene(body, shape=mask.shape) * 255)

@@ -48,11 +48,12 @@ def locate(scan: Scan, plan: Plan, finder: Ensemble) -> Location:
     )
     seen = window & extent
     classes = np.zeros(extent.shape, np.uint8)
-    classes[seen.slices] = _main_bodies(found[0][:, *seen.within(window)], plan, float(np.prod(grid.spacing)) / 1000)
+    voxel_ml = float(np.prod(grid.spacing)) / 1000
+    classes[seen.slices] = _main_bodies(found[0][:, *seen.within(window)], plan, voxel_ml, is_far_larger(scan, plan))
     return Location(classes, np.array(grid.spacing))
 
 
-def _main_bodies(probabilities: np.ndarray, plan: Plan, voxel_ml: float) -> np.ndarray:
+def _main_bodies(probabilities: np.ndarray, plan: Plan, voxel_ml: float, is_unfamiliar: bool) -> np.ndarray:
     """Each structure's main body, without the stray blobs that would move the crop."""
     classes = probabilities.argmax(axis=0)
     bodies: list[tuple[float, bool, np.ndarray]] = []
@@ -63,7 +64,11 @@ def _main_bodies(probabilities: np.ndarray, plan: Plan, voxel_ml: float) -> np.n
         numbered, sizes = pieces(inside)
         # Weighing by confidence lets a sure atrium beat a larger, doubtful look-alike.
         mass = np.bincount(numbered[inside], probabilities[index][inside] ** 4)
-        is_sizeable = sizes * voxel_ml >= _STRAY_SHARE * structure.smallest_ml
+        volumes = np.maximum(sizes, 1) * voxel_ml
+        if is_unfamiliar:
+            # Among tissue that the network never saw, the largest find is often false. Size need only be plausible.
+            mass *= np.minimum(1, structure.largest_ml / volumes) / np.maximum(volumes, structure.smallest_ml)
+        is_sizeable = volumes >= _STRAY_SHARE * structure.smallest_ml
         is_kept = is_sizeable & (mass >= _STRAY_SHARE * mass.max()) & structure.several_pieces
         is_kept[mass.argmax()] = True
         bodies.append((mass.max(), is_sizeable[mass.argmax()], is_kept[numbered]))
