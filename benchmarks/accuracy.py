@@ -3,12 +3,11 @@
 python benchmarks/accuracy.py heart path/to/Task02_Heart scratch/heart
 """
 
-import argparse
 import json
 from pathlib import Path
 from statistics import fmean
 
-from common import autoatria, save
+from common import autoatria, link, paths, save
 
 # Folds, and the settings that differ from the defaults. The default budget on a CPU is 10m.
 RUNS = {
@@ -42,7 +41,7 @@ def fold_result(folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = paths(__doc__)
     parser.add_argument("name", choices=RUNS)
     parser.add_argument("dataset", type=Path)
     parser.add_argument("scratch", type=Path)
@@ -51,10 +50,8 @@ def main():
 
     # With links to the dataset in the current folder, the commands need no option at all.
     scratch = arguments.scratch
-    scratch.mkdir(parents=True, exist_ok=True)
-    for entry in arguments.dataset.resolve().iterdir():
-        if not (scratch / entry.name).exists():
-            (scratch / entry.name).symlink_to(entry)
+    for entry in arguments.dataset.iterdir():
+        link(entry, scratch / entry.name)
     model = scratch / "autoatria_work" / "model"
     result = {"settings": settings, "plan": autoatria("plan_and_preprocess", cwd=scratch), "folds": {}}
     for fold in folds:

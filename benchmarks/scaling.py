@@ -6,6 +6,7 @@ HEART is Task02_Heart, and MODEL a work folder trained on it. One of its scans i
 """
 
 import resource
+import shutil
 import subprocess
 import sys
 
@@ -52,18 +53,22 @@ def main():
     scratch, cases = options.scratch, find_dataset(options.heart).cases
     result = {}
 
-    def predict(name, source, **more):
-        result[name] = autoatria(
-            "predict", "-i", source, "-o", scratch / "out" / name, "-m", options.model, quiet=True, **more
-        )
+    def predict(name, source, repeats=1, **more):
+        """The median run, each into an empty folder."""
+        output, runs = scratch / "out" / name, []
+        for _ in range(repeats):
+            shutil.rmtree(output, ignore_errors=True)
+            runs.append(autoatria("predict", "-i", source, "-o", output, "-m", options.model, quiet=True, **more))
+        result[name] = sorted(runs, key=lambda run: run.seconds)[repeats // 2]
 
     for count in (1, 4, 40):
         for number in range(count):
             case = cases[number % len(cases)]
             for folder, file in (("images", case.channels[0]), ("labels", case.masks[0].path)):
                 link(file, scratch / f"cases_{count}" / folder / f"case{number}.nii.gz")
-        predict(f"predict {count} scans", scratch / f"cases_{count}/images")
+        predict(f"predict {count} scans", scratch / f"cases_{count}/images", repeats=3 if count == 1 else 1)
         dataset, work = scratch / f"cases_{count}", scratch / f"work_{count}"
+        shutil.rmtree(work, ignore_errors=True)
         result[f"plan {count} cases"] = autoatria(
             "plan_and_preprocess", "-i", dataset, "-w", work, "orientation=ASR", quiet=True
         )
@@ -75,7 +80,7 @@ def main():
     header.set_data_shape((4000, 4000, 4000))
     (scratch / "huge.nii").write_bytes(header.binaryblock + bytes(1000))
     cap = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))}
-    predict("refuse 4000x4000x4000 under a 1 GB cap", scratch / "huge.nii", status=2, **cap)
+    predict("refuse 4000x4000x4000 under a 1 GB cap", scratch / "huge.nii", repeats=5, status=2, **cap)
     assert "past the limit" in (scratch / "out/refuse 4000x4000x4000 under a 1 GB cap/results.csv").read_text()
     save("scaling", result)
 
