@@ -1,5 +1,8 @@
 import errno
+import os
 import shutil
+import sys
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -235,3 +238,13 @@ def test_public_files_are_each_segmented_or_refused_by_name(formats, trained, tm
         "nibabel/example_nifti2.nii.gz",
         "pydicom/MR700",
     ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_name_in_another_encoding_fails_alone_and_is_forgotten_once_renamed(tmp_path):
+    path = save(tmp_path / "in/a.nii", TRUTH, GRID)
+    odd = Path(shutil.copy(path, path.with_name(os.fsdecode(b"M\xfcller.nii"))))
+    assert "not UTF-8" in str(api.mesh(tmp_path / "in", tmp_path / "out").failures[0])
+    odd.rename(path.with_name("Müller.nii"))
+    assert api.mesh(tmp_path / "in", tmp_path / "out").exit_status == 0
+    assert {row["case"] for row in rows(tmp_path / "out/results.csv")} == {"a", "Müller"}

@@ -18,8 +18,8 @@ RECORDS_FOLDER = ".autoatria"
 
 def find_scans(root: Path, channels: int = 1) -> Dataset:
     """Every scan under `root`. Masks beside them, and earlier results, are passed over."""
-    files = _files(root, MASK_FOLDERS)
     found = Dataset("loose scans")
+    files = _files(root, MASK_FOLDERS, found.notes)
     volumes = [path for path in files if volume_suffix(path)]
     masks = {path for path in volumes if path != root and _is_mask(path)}
     found.notes += [f"Skipped {len(masks)} files that are named as masks."] if masks else []
@@ -32,7 +32,7 @@ def find_scans(root: Path, channels: int = 1) -> Dataset:
 
 def find_masks(root: Path) -> Dataset:
     """Every mask under `root`, each as a case of its own."""
-    volumes = [path for path in _files(root, IMAGE_FOLDERS) if volume_suffix(path)]
+    volumes = [path for path in _files(root, IMAGE_FOLDERS, []) if volume_suffix(path)]
     # Scans are told from masks by name only where masks are named as such too.
     if any(_challenge_case(path, of_mask=True) for path in volumes):
         volumes = [path for path in volumes if not _challenge_case(path, of_mask=False)]
@@ -40,7 +40,7 @@ def find_masks(root: Path) -> Dataset:
     return _finished(Dataset("loose masks", cases), root, "masks")
 
 
-def _files(root: Path, skipped_folders: tuple[str, ...]) -> list[Path]:
+def _files(root: Path, skipped_folders: tuple[str, ...], notes: list[str]) -> list[Path]:
     if not root.exists():
         raise UserError(root, "no such file or folder", "Check the path.")
     if root.is_file():
@@ -50,7 +50,9 @@ def _files(root: Path, skipped_folders: tuple[str, ...]) -> list[Path]:
     )
 
     def is_skipped(folder: Path) -> bool:
-        return folder.name.lower() in skipped or (folder / RECORDS_FOLDER).is_dir()
+        if is_output := folder.name.lower() in skipped or (folder / RECORDS_FOLDER).is_dir():
+            notes.append(f"Skipped {folder}, which holds masks or results.")
+        return is_output
 
     return list(walk(root, is_skipped))
 

@@ -1,5 +1,6 @@
 """The one reader: any supported file or DICOM series to a checked image or mask."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -35,6 +36,8 @@ def check_header(source: Source) -> None:
     """Refuse an empty or oversized file at once, before it is hashed and before any slow library loads."""
     if not isinstance(source, Path):
         return
+    if re.search(r"[\ud800-\udfff]", str(source.resolve())):
+        raise UserError(source, "its path is not UTF-8 text", "Rename it.")
     with reading(source, "data"):
         if source.stat().st_size == 0 and source.is_file():
             raise UserError(source, "the file is empty", "Copy or export it again.")

@@ -1,7 +1,6 @@
 """Many cases into one output folder: past bad files, resuming, with reading and writing beside the compute."""
 
 import errno
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,8 +15,7 @@ from autoatria.cluster import Slurm, run_array
 from autoatria.datasets.case import Case, Dataset
 from autoatria.datasets.loose import RECORDS_FOLDER
 from autoatria.errors import UserError, as_user_error
-from autoatria.io.reader import source_files
-from autoatria.jobs.ledger import Entry, Findings, Ledger, Writers
+from autoatria.jobs.ledger import Entry, Findings, Ledger, Writers, source_of
 from autoatria.jobs.results import write_results
 from autoatria.storage import digest, digest_files, is_locked, locked
 from autoatria.version import __version__
@@ -68,6 +66,7 @@ def run_batch(
         # The shards of a command that was stopped may still be running.
         if any(map(is_locked, (output / RECORDS_FOLDER).glob("shard-*.lock"))):
             raise _busy(output)
+        Ledger(output).forget_withdrawn()
         run = partial(_run_shard, job, output, inputs, overwrite)
         if slurm and slurm.enabled and found.cases:
             count = min(slurm.shards, len(found.cases))
@@ -147,7 +146,7 @@ class _Run(Generic[Read, Computed]):
                 case.check_headers()
                 entry = Entry(
                     case=case.name,
-                    source=os.path.commonpath([file.resolve() for file in source_files(case.channels[0])]),
+                    source=source_of(case),
                     input_digest=digest_files(case.files),
                     job_digest=digest(self.job.digest, __version__),
                 )

@@ -1,12 +1,15 @@
 """What an output folder holds and where it came from, so that a run resumes and overwrites only its own."""
 
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from autoatria.console import printable
 from autoatria.datasets.case import Case, Labels
 from autoatria.datasets.loose import RECORDS_FOLDER
 from autoatria.errors import UserError
 from autoatria.evaluation.measures import Measures
+from autoatria.io.reader import source_files
 from autoatria.storage import Record, Stored, digest, digest_files
 
 # Path within the output folder -> the function that writes it.
@@ -16,6 +19,11 @@ _UNFINISHED = "Not finished: run the same command again."
 
 def picture_name(case: str) -> str:
     return f"{RECORDS_FOLDER}/case-{digest(case)}.jpg"
+
+
+def source_of(case: Case) -> str:
+    """Its scan's file, or the folder of its DICOM files."""
+    return os.path.commonpath([file.resolve() for file in source_files(case.channels[0])] or ["."])
 
 
 class Findings(Record):
@@ -70,9 +78,16 @@ class Ledger:
         self._save(fresh.replace(files={name: digest_files([self.root / name]) for name in writers}))
 
     def record_failure(self, case: Case, error: UserError) -> None:
-        old = self.entries.get(case.name) or Entry(case=case.name, source="", input_digest="", job_digest="")
+        name, source = printable(case.name), printable(source_of(case))
+        old = self.entries.get(name) or Entry(case=name, source=source, input_digest="", job_digest="")
         kept = " The files and measures under this name are from an earlier run." if old.files else ""
-        self._save(old.replace(failure=f"Failed: {error}{kept}"))
+        self._save(old.replace(failure=printable(f"Failed: {error}{kept}")))
+
+    def forget_withdrawn(self) -> None:
+        """A failure is of no more interest once its file has been taken away."""
+        for entry in list(self.entries.values()):
+            if not entry.files and not Path(entry.source).exists():
+                self._path(self.entries.pop(entry.case)).unlink()
 
     def _check_replaceable(self, name: str, fresh: Entry, inputs: set[Path], overwrite: bool) -> None:
         path, old = self.root / name, self.entries.get(fresh.case)
@@ -98,5 +113,8 @@ class Ledger:
         return entry.files[name] not in (None, digest_files([self.root / name]))
 
     def _save(self, entry: Entry) -> None:
-        entry.save(self.folder / f"case-{digest(entry.case)}.json")
+        entry.save(self._path(entry))
         self.entries[entry.case] = entry
+
+    def _path(self, entry: Entry) -> Path:
+        return self.folder / f"case-{digest(entry.case)}.json"
