@@ -183,8 +183,7 @@ def run(archive: Path, device_name: str, quick: bool):
                 fmean(s.dice for s in validate(cascade, work.cache, cases).scores), 4
             )
             report(seconds_to_dice_090=next((s for s, dice in result["dice_by_budget_s"].items() if dice >= 0.9), None))
-            if "against_cpu" not in result:
-                report(against_cpu=against_cpu(setting, cascade, cases[0]))
+        report(against_cpu=against_cpu(setting, cascade, cases[0]))
 
         sized = setting.model.load_manifest().stages["roi"]
         loop, steps = StageRun(setting, 0, "roi").loop(sized, None), iter(range(10**9))
