@@ -52,7 +52,7 @@ def test_a_setting_reaches_both_stages_unless_it_names_one():
 def test_a_trainer_file_states_only_what_differs(tmp_path):
     (tmp_path / "mine.yml").write_bytes("\ufeffSteps: 70\r\noptimiser:\r\n  Learning Rate: 1e-3\r\n".encode())
     mine = load_recipe(tmp_path / "mine.yml", {})
-    assert (mine.steps, mine.roi.optimiser.learning_rate, mine.roi.batch_size) == (70, 0.001, 2)
+    assert (mine.steps, mine.roi.optimiser.learning_rate, mine.roi.optimiser.decay) == (70, 0.001, 0.7)
     assert load_recipe(tmp_path / "mine.yml", {"budget": "1m"}).steps is None
     (tmp_path / "mine.yml").write_text("steps: 70\nsteps: 80\n")
     with pytest.raises(UserError, match="'steps' is set twice"):
