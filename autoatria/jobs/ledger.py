@@ -23,7 +23,7 @@ def picture_name(case: str) -> str:
 
 def source_of(case: Case) -> str:
     """Its scan's file, or the folder of its DICOM files."""
-    return os.path.commonpath([file.resolve() for file in source_files(case.channels[0])] or ["."])
+    return os.path.commonpath([file.resolve() for file in source_files(case.channels[0])] or [Path()])
 
 
 class Findings(Record):
