@@ -38,18 +38,19 @@ class Location:
 def locate(scan: Scan, plan: Plan, finder: Ensemble) -> Location:
     grid = finder.grid.fitted(scan.spacing, scan.shape)
     extent = scan.extent(grid.spacing)
+    is_unfamiliar = is_far_larger(scan, plan)
     window = Box.around(extent.centre, grid.shape)
-    if grid.fit != "crop" or is_far_larger(scan, plan):
+    if grid.fit != "crop" or is_unfamiliar:
         window = (window | extent).padded_to(grid.multiple)
     # Tiles of the size seen in training, each scaled on its own, look like the training scans.
-    largest = grid.shape if is_far_larger(scan, plan) else np.multiply(grid.shape, 2).tolist()
+    largest = grid.shape if is_unfamiliar else np.multiply(grid.shape, 2).tolist()
     found = finder.tiled(
         window, largest, lambda tile: network_input(scan, plan.channels, grid.spacing, tile, tile, finder.device.engine)
     )
     seen = window & extent
     classes = np.zeros(extent.shape, np.uint8)
     voxel_ml = float(np.prod(grid.spacing)) / 1000
-    classes[seen.slices] = _main_bodies(found[0][:, *seen.within(window)], plan, voxel_ml, is_far_larger(scan, plan))
+    classes[seen.slices] = _main_bodies(found[0][:, *seen.within(window)], plan, voxel_ml, is_unfamiliar)
     return Location(classes, np.array(grid.spacing))
 
 

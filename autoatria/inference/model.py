@@ -137,7 +137,8 @@ class ModelFolder:
 
     def files(self, folds: Sequence[FoldName]) -> list[Path]:
         """All that shapes a prediction by these folds."""
-        weights = [self.weights(fold, stage) for fold in folds for stage in self.load_manifest().stages]
+        stages = self.load_manifest().stages
+        weights = [self.weights(fold, stage) for fold in folds for stage in stages]
         return [self.manifest, *[self.quality] * self.quality.exists(), *weights]
 
     def load_network(self, manifest: Manifest, fold: FoldName, stage: StageName) -> "nn.Module":

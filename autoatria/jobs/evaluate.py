@@ -9,7 +9,7 @@ import numpy as np
 
 from autoatria import console
 from autoatria.datasets.case import Case
-from autoatria.datasets.labels import Labelling
+from autoatria.datasets.labels import Labelling, default_name
 from autoatria.datasets.layouts.plain import pairing_key
 from autoatria.datasets.loading import Loaded, load_lone_mask
 from autoatria.datasets.loose import RECORDS_FOLDER
@@ -52,7 +52,7 @@ def evaluate_folder(predicted_path: Path, reference_path: Path, output: Path, se
     if not any(prediction for _, prediction in pairs):
         raise UserError(predicted_path, f"no mask has the name of one in {reference_path}", "Name them alike.")
 
-    ledger = Ledger(predicted_path if predicted_path.is_dir() else predicted_path.parent)
+    ledger = Ledger.around(predicted_path)
     failed = {pairing_key(name) for name, entry in ledger.entries.items() if entry.failure}
     result = Evaluation(failures=[*predicted.problems, *references.problems])
     with TemporaryDirectory() as pictures, console.progress("Scoring") as report:
@@ -70,8 +70,7 @@ def evaluate_folder(predicted_path: Path, reference_path: Path, output: Path, se
             raise_together(predicted_path, result.failures)
         _check_values_agree(result.scores, predicted_path)
         write_scores(output, result.scores)
-        facts = [f"Model: {model}" for model in sorted({e.findings.model for e in ledger.entries.values()} - {""})]
-        facts += [f"Not scored: {failure}" for failure in result.failures]
+        facts = [*ledger.model_facts(), *(f"Not scored: {failure}" for failure in result.failures)]
         # A folder of predictions has a report of its own.
         page = output / ("evaluation.html" if (output / RECORDS_FOLDER).is_dir() else "report.html")
         write_score_page(page, "Evaluation", facts, result.scores, Path(pictures), {})
@@ -107,7 +106,7 @@ def _score(
         pictures, reference.name, _backdrop(reference, base, settings), turn.apply(found), turn.apply(expected)
     )
     names = {values[0]: name for name, values in structures_in(labelling, found, expected).items()}
-    return score_masks(reference.name, found, expected, base.grid, names or {1: "label_1"})
+    return score_masks(reference.name, found, expected, base.grid, names or {1: default_name(1)})
 
 
 def _backdrop(case: Case, base: Loaded, settings: EvaluateSettings) -> Scan:

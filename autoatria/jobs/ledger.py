@@ -52,6 +52,15 @@ class Ledger:
         self.entries = {entry.case: entry for entry in map(Entry.load, sorted(self.folder.glob("case-*.json")))}
         self.owners = {name.casefold(): entry.case for entry in self.entries.values() for name in entry.files}
 
+    @classmethod
+    def around(cls, path: Path) -> "Ledger":
+        """Of a folder of masks, or of the folder that holds one mask."""
+        return cls(path if path.is_dir() else path.parent)
+
+    def model_facts(self) -> list[str]:
+        """For a report: each model that made something here."""
+        return [f"Model: {model}" for model in sorted({e.findings.model for e in self.entries.values()} - {""})]
+
     def is_current(self, fresh: Entry) -> bool:
         old = self.entries.get(fresh.case)
         return bool(

@@ -27,7 +27,7 @@ def find_labelled(path: Path) -> Dataset:
     if dataset:
         return dataset
     dataset = find_masks(path)
-    entries = Ledger(path if path.is_dir() else path.parent).entries
+    entries = Ledger.around(path).entries
     named = [entries[case.name].findings.structures for case in dataset.cases if case.name in entries]
     if named and all(structures in (named[0], {}) for structures in named):
         dataset.labels = named[0]

@@ -38,8 +38,7 @@ def write_results(ledger: Ledger) -> None:
         )
         for entry in entries
     ]
-    models = [f"Model: {model}" for model in sorted({entry.findings.model for entry in entries} - {""})]
-    write_page(ledger.root / "report.html", "Segmentation report", models, legend, cards)
+    write_page(ledger.root / "report.html", "Segmentation report", ledger.model_facts(), legend, cards)
 
 
 def _measures(entry: Entry) -> list[dict[str, object]]:

@@ -51,7 +51,7 @@ def _with_scan(case: Case, scan: Path | None) -> Case:
     """The scan that was given, or the one that `predict` made the mask from, if it is still as it was."""
     if scan:
         return replace(case, channels=(scan,))
-    entry = Ledger(case.masks[-1].path.parent).entries.get(case.name)
+    entry = Ledger.around(case.masks[-1].path).entries.get(case.name)
     if entry and Path(entry.source).exists():
         source = Path(entry.source)
         for candidate in find_scans(source).cases:

@@ -33,14 +33,14 @@ class Cache:
 
     def is_whole(self, case: CasePrint) -> bool:
         names = ["mask", "signature", *(f"image_{index}" for index in range(len(case.limits)))]
-        return all(self.has(case, name) for name in names)
+        return all(self.lookup(case, name) is not None for name in names)
 
-    def has(self, case: CasePrint, name: str) -> bool:
+    def lookup(self, case: CasePrint, name: str) -> np.ndarray | None:
+        """None if the array is missing or cut off."""
         try:
-            self.read(case, name)
+            return self.read(case, name)
         except (OSError, ValueError, EOFError):
-            return False
-        return True
+            return None
 
     def write(self, case: CasePrint, name: str, array: np.ndarray) -> None:
         with atomic(self._path(case, name)) as partial:

@@ -75,22 +75,22 @@ def network_input(
 ) -> np.ndarray:
     """Channels by `window.shape`, zero outside the scan.
 
-    MRI is z-scored over `focus`, so the rest of the field of view has no say.
+    MRI is z-scored over `focus`, a part of the window, so the rest of the field of view has no say.
     """
-    extent = scan.extent(spacing)
-    inside, focus = window & extent, focus & extent
-    needed = inside | focus
+    inside = window & scan.extent(spacing)
     result = np.zeros((len(channels), *window.shape), np.float32)
     for plane, voxels, limits, channel in zip(result, scan.channels, scan.limits, channels, strict=True):
         ct = channel.hounsfield
         low, high = ct.window if ct else limits
-        values = resample(voxels, spacing / scan.spacing, needed, limits=(low, high), engine=engine)
+        values = resample(voxels, spacing / scan.spacing, inside, limits=(low, high), engine=engine)
         if ct:
             mean, std = (ct.mean - low) / (high - low), ct.std / (high - low)
         else:
             sample = (
-                values[focus.within(needed)] if channel.z_score_over == "crop" else to_unit(thinned(voxels), limits)
+                values[(focus & inside).within(inside)]
+                if channel.z_score_over == "crop"
+                else to_unit(thinned(voxels), limits)
             )
             mean, std = float(sample.mean()), max(float(sample.std()), _MIN_STD)
-        plane[inside.within(window)] = (values[inside.within(needed)] - mean) / std
+        plane[inside.within(window)] = (values - mean) / std
     return result

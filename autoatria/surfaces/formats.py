@@ -71,7 +71,7 @@ def _write_with_vtk(path: Path, surface: Surface, mesh: Mesh, space: str) -> Non
         from vtkmodules.vtkIOLegacy import vtkPolyDataWriter
 
         writer = vtkPolyDataWriter()
-        # Text of version 4.2 is what mapping systems' own parsers expect.
+        # Version 5 changed how cells are stored, which older readers can't follow.
         writer.SetFileVersion(42)
         writer.SetHeader(_title(space))
     elif path.suffix == ".ply":
@@ -98,7 +98,6 @@ def _named(name: str, values: np.ndarray) -> Any:
 
 
 def _write_obj(path: Path, surface: Surface, mesh: Mesh, space: str) -> None:
-    # VTK's own writer can't put the frame in a comment.
     with path.open("w") as file:
         np.savetxt(file, surface.points, "v %.5f %.5f %.5f", header=_title(space))
         np.savetxt(file, surface.triangles + 1, "f %d %d %d")

@@ -53,7 +53,10 @@ def show(title: str, surfaces: Sequence[tuple[Surface, Colour]], image: np.ndarr
     planes = (
         [] if image is None else _slices(image, spacing, centre if surfaces else spacing * image.shape / 2, interactor)
     )
-    renderer.ResetCameraClippingRange() if surfaces else renderer.ResetCamera()
+    if surfaces:
+        renderer.ResetCameraClippingRange()
+    else:
+        renderer.ResetCamera()
     window.Render()
     interactor.Start()
     for plane in planes:

@@ -78,10 +78,11 @@ class Examples:
     def _stored(self, example: Example) -> np.ndarray:
         boxes = str((example.stored.slices, example.focus.slices))
         name = f"stage_{digest(example.grid.spacing, boxes, self.plan.channels, [*self.plan.names])}"
-        if not self.cache.has(example.case, name):
-            with locked(self.cache.folder / example.case.key / ".lock"):
-                if not self.cache.has(example.case, name):
-                    self.cache.write(example.case, name, self._build(example))
+        if (stored := self.cache.lookup(example.case, name)) is not None:
+            return stored
+        with locked(self.cache.folder / example.case.key / ".lock"):
+            if self.cache.lookup(example.case, name) is None:
+                self.cache.write(example.case, name, self._build(example))
         return self.cache.read(example.case, name)
 
     def _build(self, example: Example) -> np.ndarray:
