@@ -1,52 +1,68 @@
-"""One function for each command. Keyword settings are the command line's `key=value` words.
+"""One function for each command. Its keywords are the command line's `key=value` words.
 
 Each function imports what it needs, so that no command pays for another's libraries.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from autoatria.errors import UserError
+from autoatria.keywords import (
+    EvaluateKeywords,
+    ExportKeywords,
+    MaskKeywords,
+    MeshKeywords,
+    ModelKeywords,
+    PlanKeywords,
+    PredictKeywords,
+    RunKeywords,
+    TrainKeywords,
+    ViewKeywords,
+)
 
 if TYPE_CHECKING:
-    from autoatria.evaluation.metrics import Score
-    from autoatria.jobs.batch import Outcome
-    from autoatria.jobs.evaluate import Evaluation
-    from autoatria.jobs.model import Model
+    from autoatria.commands.evaluate import Evaluation
+    from autoatria.commands.in_memory import Model
+    from autoatria.io.in_memory import ImageLike
+    from autoatria.outputs.batch import Outcome
     from autoatria.planning.plan import Plan
+    from autoatria.result import Result
+    from autoatria.score import Score
+    from autoatria.workers import Workers
 
-PathLike = str | Path
+PathLike = str | os.PathLike[str]
 DEFAULT_WORK = Path("autoatria_work")
+_PRODUCING = ("outputs.production", "surfaces.extract", "surfaces.formats", "reporting.pictures")
 
 
 def plan_and_preprocess(
     dataset: PathLike = ".",
     work: PathLike = DEFAULT_WORK,
-    /,
     *,
     planner: PathLike = "default",
-    **settings: Any,
+    **settings: Unpack[PlanKeywords],
 ) -> Plan:
     """Check, fingerprint and cache a dataset, and write its plan and folds to `work`."""
-    from autoatria.jobs.plan import plan_dataset
-    from autoatria.planning.planner import load_planner
-    from autoatria.planning.work import WorkFolder
+    with _workers(settings, "planning.survey") as workers:
+        from autoatria.commands.plan import plan_dataset
+        from autoatria.planning.planner import load_planner
+        from autoatria.planning.work import WorkFolder
 
-    return plan_dataset(Path(dataset), WorkFolder(Path(work)), load_planner(planner, settings))
+        return plan_dataset(_path(dataset), WorkFolder(_path(work)), load_planner(planner, settings), workers)
 
 
 def train(
     stage: str = "cascade",
     work: PathLike = DEFAULT_WORK,
-    /,
     *,
     trainer: PathLike | None = None,
-    **settings: Any,
+    **settings: Unpack[TrainKeywords],
 ) -> list[Score]:
-    """Train or resume folds. Returns the validation scores of every finished fold."""
+    """Train or resume folds, and return the validation scores of every finished fold."""
     from autoatria import console
     from autoatria.planning.work import WorkFolder
     from autoatria.training.recipe import load_recipe
@@ -55,111 +71,151 @@ def train(
         raise UserError(stage, "this is not something to train", "Write 'train cascade', 'locator' or 'roi'.")
     recipe = load_recipe(trainer, settings)
     with console.working("Loading PyTorch"):
-        from autoatria.jobs.train import train_folds
+        from autoatria.commands.train import train_folds
 
-    return train_folds(stage, WorkFolder(Path(work)), recipe)
+    return train_folds(stage, WorkFolder(_path(work)), recipe)
 
 
 def run(
     dataset: PathLike,
     work: PathLike = DEFAULT_WORK,
-    /,
     *,
     planner: PathLike = "default",
     trainer: PathLike | None = None,
-    **settings: Any,
+    **settings: Unpack[RunKeywords],
 ) -> list[Score]:
-    """Plan, train every fold and cross-validate. Takes the settings of both commands."""
+    """Plan, train every fold and cross-validate. It takes the settings of both commands."""
     from autoatria.planning.planner import is_planner_setting
+    from autoatria.settings import dotted
     from autoatria.training.recipe import load_recipe
 
-    planning = {key: value for key, value in settings.items() if is_planner_setting(key)}
-    training = {key: value for key, value in settings.items() if key not in planning or key in ("seed", "overwrite")}
+    every = dotted(settings)
+    planning = {key: value for key, value in every.items() if is_planner_setting(key)}
+    training = {key: value for key, value in every.items() if key not in planning or key in ("seed", "overwrite")}
     load_recipe(trainer, training)  # A mistyped setting should stop the run before the long work.
     plan_and_preprocess(dataset, work, planner=planner, **planning)
     return train("cascade", work, trainer=trainer, **training)
 
 
 def predict(
-    scans: PathLike, output: PathLike, model: PathLike | Sequence[PathLike] | None = None, /, **settings: Any
+    scans: PathLike,
+    output: PathLike,
+    model: PathLike | Sequence[PathLike] | None = None,
+    **settings: Unpack[PredictKeywords],
 ) -> Outcome:
     """Segment a scan or a folder, and write masks, meshes, `results.csv` and a report.
 
     Several models merge. With none, it is `autoatria_work` if that folder exists, and otherwise the bundled model.
     """
-    from autoatria.jobs.predict import PredictSettings, predict_folder
-    from autoatria.settings import checked
+    with _workers(settings, *_PRODUCING) as workers:
+        from autoatria.commands.predict import predict_folder
+        from autoatria.outputs.production import PredictSettings
+        from autoatria.settings import checked
 
-    return predict_folder(Path(scans), Path(output), _models(model), checked(PredictSettings, settings))
+        return predict_folder(_path(scans), _path(output), _models(model), checked(PredictSettings, settings), workers)
 
 
-def mesh(masks: PathLike, output: PathLike, /, **settings: Any) -> Outcome:
+def mesh(masks: PathLike, output: PathLike, **settings: Unpack[MeshKeywords]) -> Outcome:
     """Write meshes and `results.csv` for existing masks."""
-    from autoatria.jobs.mesh import MeshSettings, mesh_folder
-    from autoatria.settings import checked
+    with _workers(settings, *_PRODUCING) as workers:
+        from autoatria.commands.mesh import mesh_folder
+        from autoatria.outputs.production import MeshSettings
+        from autoatria.settings import checked
 
-    return mesh_folder(Path(masks), Path(output), checked(MeshSettings, settings))
+        return mesh_folder(_path(masks), _path(output), checked(MeshSettings, settings), workers)
 
 
-def evaluate(predictions: PathLike, references: PathLike, output: PathLike, /, **settings: Any) -> Evaluation:
+def evaluate(
+    predictions: PathLike, references: PathLike, output: PathLike, **settings: Unpack[EvaluateKeywords]
+) -> Evaluation:
     """Score masks against references, which are a folder of masks or a dataset, and write `metrics.csv`."""
-    from autoatria.jobs.evaluate import EvaluateSettings, evaluate_folder
-    from autoatria.settings import checked
+    with _workers(settings, "evaluation.comparison") as workers:
+        from autoatria.commands.evaluate import EvaluateSettings, evaluate_folder
+        from autoatria.settings import checked
 
-    return evaluate_folder(Path(predictions), Path(references), Path(output), checked(EvaluateSettings, settings))
+        paths = _path(predictions), _path(references), _path(output)
+        return evaluate_folder(*paths, checked(EvaluateSettings, settings), workers)
 
 
-def export(work: PathLike, archive: PathLike, /, **settings: Any) -> Path:
+def export(work: PathLike, archive: PathLike, **settings: Unpack[ExportKeywords]) -> Path:
     """Write a work folder's model as one file, which `predict`, `load_model` and `from=` all take."""
-    from autoatria.jobs.export import ExportSettings, export_model
+    from autoatria.commands.export import ExportSettings, export_model
     from autoatria.settings import checked
 
-    return export_model(Path(work), Path(archive), checked(ExportSettings, settings))
+    return export_model(_path(work), _path(archive), checked(ExportSettings, settings))
 
 
-def view(mask: PathLike, picture: PathLike | None = None, scan: PathLike | None = None, /, **settings: Any) -> None:
+def view(
+    mask: PathLike, picture: PathLike | None = None, scan: PathLike | None = None, **settings: Unpack[ViewKeywords]
+) -> None:
     """Show a mask's surfaces over its scan in a window, or write `picture`, a PNG, with no display."""
-    from autoatria.jobs.view import ViewSettings, view_mask
+    from autoatria.commands.view import ViewSettings, view_mask
     from autoatria.settings import checked
 
-    view_mask(
-        Path(mask), Path(scan) if scan else None, Path(picture) if picture else None, checked(ViewSettings, settings)
-    )
+    scan_path, picture_path = (None if path is None else _path(path) for path in (scan, picture))
+    view_mask(_path(mask), scan_path, picture_path, checked(ViewSettings, settings))
 
 
-def load_model(model: PathLike | Sequence[PathLike] | None = None, /, **settings: Any) -> Model:
-    """Load a model to call `.predict` on. Takes the models and settings of `predict`."""
-    from autoatria.jobs.model import Model
+def load_model(model: PathLike | Sequence[PathLike] | None = None, **settings: Unpack[ModelKeywords]) -> Model:
+    """Load a model to call `.predict` on. It takes the models of `predict`, and its settings that shape a result."""
+    from autoatria.commands.in_memory import Model
+    from autoatria.settings import checked
+    from autoatria.step_settings import ModelSettings
 
-    return Model(_models(model), settings)
-
-
-def download(name: str, output: PathLike = ".", /) -> Path:
-    """Fetch a public dataset, `heart`, into a new folder inside `output`. Returns that folder."""
-    from autoatria.jobs.download import download_set
-
-    return download_set(name, Path(output))
+    return Model(_models(model), checked(ModelSettings, settings))
 
 
-def demo(output: PathLike = "autoatria_demo", /, **settings: Any) -> Evaluation:
-    """The whole job on synthetic phantoms. Settings go to training."""
+def describe_mask(mask: ImageLike, scan: ImageLike | None = None, **settings: Unpack[MaskKeywords]) -> Result:
+    """Give the meshes, measures and fibrosis map of a mask of your own, from a file or from memory."""
+    from autoatria.commands.in_memory import describe_own_mask
+    from autoatria.settings import checked
+    from autoatria.step_settings import MaskSettings
+
+    return describe_own_mask(mask, scan, checked(MaskSettings, settings))
+
+
+def download(name: str, output: PathLike = ".") -> Path:
+    """Fetch a public dataset, `heart`, into a new folder inside `output`, and return that folder."""
+    from autoatria.commands.download import download_set
+
+    return download_set(name, _path(output))
+
+
+def demo(
+    output: PathLike = "autoatria_demo", *, trainer: PathLike | None = None, **settings: Unpack[TrainKeywords]
+) -> Evaluation:
+    """Run the whole job on synthetic phantoms. The settings go to training."""
     from autoatria import console
     from autoatria.datasets.phantom import write_demo_data
     from autoatria.training.recipe import load_recipe
 
     length = {} if "steps" in settings else {"budget": "60s"}
-    settings = {"fold": 0, "locator_share": 0.25, **length, **settings}
-    load_recipe(settings.get("trainer"), {k: v for k, v in settings.items() if k != "trainer"})
-    folder = Path(output)
+    training: dict[str, Any] = {"fold": 0, "locator_share": 0.25, **length, **settings}
+    load_recipe(trainer, training)
+    folder = _path(output)
     console.say("The demo's hearts are synthetic phantoms. Its scores say nothing about real scans.")
     dataset, scans, references = write_demo_data(folder)
     plan_and_preprocess(dataset, folder / "work")
-    train("cascade", folder / "work", **settings)
+    train("cascade", folder / "work", trainer=trainer, **training)
     predict(scans, folder / "predictions", folder / "work")
     return evaluate(folder / "predictions", references, folder / "evaluation")
+
+
+def _path(given: object) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        remedy = "Give a path. For images in memory there are load_model(...).predict and describe_mask."
+        raise UserError(f"a {type(given).__name__}", "it is not a path", remedy)
+    return Path(given)
 
 
 def _models(one_or_more: PathLike | Sequence[PathLike] | None) -> list[Path]:
     if not one_or_more:
         return [DEFAULT_WORK if DEFAULT_WORK.exists() else Path("bundled")]
-    return [Path(one_or_more)] if isinstance(one_or_more, str | Path) else [Path(path) for path in one_or_more]
+    return [*map(_path, one_or_more if isinstance(one_or_more, list | tuple) else [one_or_more])]
+
+
+def _workers(settings: Mapping[str, object], *modules: str) -> Workers:
+    """The first worker starts at once, so that it loads its libraries while this process loads its own."""
+    from autoatria.workers import Workers
+
+    return Workers(*(f"autoatria.{module}" for module in modules), early=str(settings.get("workers")) != "0")

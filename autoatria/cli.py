@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import errno
 import gc
 import os
 import sys
@@ -12,8 +11,10 @@ from typing import Annotated, Any
 import typer
 
 from autoatria import api
-from autoatria.errors import UserError
+from autoatria.allocator import reuse_freed_memory
+from autoatria.errors import UserError, as_system_error
 from autoatria.version import __version__
+from autoatria.words import parse_words
 
 app = typer.Typer(
     help="Segment the atria from 3D cardiac MRI. Paths are options; settings are key=value words.",
@@ -24,16 +25,34 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+# The API's functions take these by keyword too.
+_PATHS = {
+    "archive",
+    "dataset",
+    "mask",
+    "masks",
+    "model",
+    "output",
+    "picture",
+    "predictions",
+    "references",
+    "scan",
+    "scans",
+    "stage",
+    "work",
+}
+
 Words = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings.")]
 Dataset = Annotated[Path, typer.Option("-i", "--input", help="The dataset's folder, or its CSV table.")]
 Work = Annotated[Path, typer.Option("-w", "--work", help="The folder for the plan, cache and model.")]
 Output = Annotated[Path, typer.Option("-o", "--output", help="The folder to write to.")]
 
 
-def _settings(words: list[str] | None) -> dict[str, Any]:
-    from autoatria.settings import parse_words
-
-    return parse_words(words or ())
+def _settings(words: list[str] | None) -> Any:
+    settings = parse_words(words or ())
+    if named := settings.keys() & _PATHS:
+        raise UserError("settings", f"'{min(named)}' is not a setting", "Give paths as options, which --help lists.")
+    return settings
 
 
 def _print_version(asked: bool) -> None:
@@ -69,6 +88,7 @@ def train(
     Settings: fold=0, fold=0,1 or fold=all; budget=30m or steps=5000; trainer=NAME; from=bundled; device=cpu;
     overwrite=true.
     """
+    reuse_freed_memory()
     api.train(stage, work, **_settings(words))
 
 
@@ -78,6 +98,7 @@ def run(dataset: Dataset, words: Words = None, work: Work = api.DEFAULT_WORK) ->
 
     Takes the settings of plan_and_preprocess and of train.
     """
+    reuse_freed_memory()
     api.run(dataset, work, **_settings(words))
 
 
@@ -96,7 +117,7 @@ def predict(
     Without -m, the model is ./autoatria_work if that exists, and otherwise the bundled left atrium model.
 
     Settings: tta=true, fold=0, volume=0, spacing=0.625,0.625,1.25, orientation=ASR, device=cpu, overwrite=true,
-    edge=0.4, formats=vtp,carp, frame=ras, fibrosis=true, uncertainty=true, dicom_seg=true, slurm=true.
+    edge=0.4, formats=vtp,carp, frame=ras, fibrosis=true, uncertainty=true, dicom_seg=true, workers=4, slurm=true.
     """
     raise typer.Exit(api.predict(scans, output, models, **_settings(words)).exit_status)
 
@@ -110,7 +131,8 @@ def evaluate(
 ) -> None:
     """Score masks against references.
 
-    Settings: labels=LA:420+421,RA:550, spacing=0.625,0.625,1.25, orientation=ASR, missing=skip, overwrite=true.
+    Settings: labels=LA, reference_labels=LA:420+421, spacing=0.625,0.625,1.25, orientation=ASR, missing=skip,
+    overwrite=true, workers=4.
     """
     raise typer.Exit(api.evaluate(predictions, references, output, **_settings(words)).exit_status)
 
@@ -124,7 +146,7 @@ def mesh(
     """Write meshes and measures for existing masks.
 
     Settings: labels=LA:420+421,RA:550, spacing=0.625,0.625,1.25, orientation=ASR, overwrite=true,
-    edge=0.4, formats=vtp,carp, frame=ras, fibrosis=true.
+    edge=0.4, formats=vtp,carp, frame=ras, fibrosis=true, workers=4.
     """
     raise typer.Exit(api.mesh(masks, output, **_settings(words)).exit_status)
 
@@ -137,7 +159,7 @@ def export(
 ) -> None:
     """Write the model as one portable file.
 
-    Settings: fold=0, compact=true, overwrite=true.
+    Settings: fold=0, compact=true, format=onnx, overwrite=true.
     """
     api.export(work, archive, **_settings(words))
 
@@ -165,6 +187,7 @@ def download(name: Annotated[str, typer.Argument(metavar="heart")], output: Outp
 @app.command()
 def demo(words: Words = None, output: Output = Path("autoatria_demo")) -> None:
     """Run the whole job on synthetic phantoms."""
+    reuse_freed_memory()
     raise typer.Exit(api.demo(output, **_settings(words)).exit_status)
 
 
@@ -184,7 +207,7 @@ def main() -> None:
 
 
 def _leave_at_once(status: list[int]) -> None:
-    """Taking torch and VTK apart object by object lasts longer than segmenting a scan."""
+    """End the process now, since taking torch and VTK apart object by object lasts longer than segmenting a scan."""
     if status:
         with contextlib.suppress(OSError):
             sys.stdout.flush()
@@ -199,8 +222,7 @@ def _run() -> None:
     except MemoryError:
         _fail("memory ran out. Close other programs, or crop the scans, then run the same command.")
     except OSError as error:
-        remedy = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Mend that"
-        _fail(f"{error.filename or 'output'}: {error.strerror or error}. {remedy}, then run the same command.")
+        _fail(as_system_error(error))
 
 
 def _fail(message: object) -> None:

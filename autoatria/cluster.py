@@ -9,7 +9,6 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
-from autoatria import console
 from autoatria.errors import UserError, raise_together
 from autoatria.settings import AnyCase, Seconds
 from autoatria.storage import Record
@@ -20,7 +19,7 @@ _MAX_REQUEUES = 50
 
 
 class Slurm(Record):
-    """`slurm=true`, or any `slurm.` setting, turns it on."""
+    """These settings send work to a cluster. `slurm=true`, or any one of them, turns that on."""
 
     enabled: bool = False
     partition: str | None = None
@@ -62,6 +61,8 @@ def run_array(slurm: Slurm, logs: Path, name: str, pieces: Sequence[Callable[[],
     """Submit the pieces and wait for all of them. They go on if this process is stopped."""
     import submitit
     from submitit.core.utils import FailedJobError, UncompletedJobError
+
+    from autoatria import console
 
     if slurm.executor == "slurm" and not submitit.SlurmExecutor.affinity() > 0:
         raise UserError("slurm", "Slurm's commands are not on this machine", "Run this on the cluster's login node.")

@@ -19,24 +19,30 @@ def printable(text: object) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", str(text))
 
 
+def _encodable(text: object) -> str:
+    """Replace what the terminal's encoding lacks, as an ASCII locale does the sign for times."""
+    return printable(text).encode(terminal.encoding, "replace").decode(terminal.encoding)
+
+
 def say(text: object) -> None:
-    terminal.print(printable(text))
+    terminal.print(_encodable(text))
 
 
 def warn(text: object) -> None:
-    terminal.print(f"Warning: {printable(text)}", style="yellow")
+    terminal.print(f"Warning: {_encodable(text)}", style="yellow")
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(*header, box=None)
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
+        table.add_row(*(Text(_encodable(cell)) for cell in row))
     say(title)
     terminal.print(table, soft_wrap=False)
 
 
 def counted(number: int, noun: str) -> str:
-    """
+    """Put a number before its noun.
+
     >>> counted(1, "scan"), counted(3, "scan")
     ('1 scan', '3 scans')
     """
@@ -44,7 +50,8 @@ def counted(number: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    """
+    """Write seconds as `budget=` takes them.
+
     >>> duration(45), duration(600), duration(5400)
     ('45s', '10m', '1h30m')
     """
@@ -54,8 +61,8 @@ def duration(seconds: float) -> str:
 
 
 def working(title: str) -> AbstractContextManager[object]:
-    """A spinner on a terminal, for work that can't tell how far it has got."""
-    return terminal.status(Text(printable(title))) if terminal.is_terminal else nullcontext()
+    """Show a spinner on a terminal, for work that can't tell how far it has got."""
+    return terminal.status(Text(_encodable(title))) if terminal.is_terminal else nullcontext()
 
 
 @contextmanager
@@ -71,7 +78,7 @@ def progress(title: str, done: float = 0) -> Iterator[Callable[[float, str], Non
         nonlocal due
         now = time.monotonic()
         left = (now - started) * max(1 - fraction, 0) / max(fraction - done, 1e-6)
-        status = f"{min(fraction, 1):.0%}, {duration(left)} left, {printable(detail)}"
+        status = f"{min(fraction, 1):.0%}, {duration(left)} left, {_encodable(detail)}"
         bar.update(task, completed=fraction, description=status)
         if bar.disable and now > due and fraction < 1:
             due = now + _LOG_INTERVAL_S

@@ -1,11 +1,15 @@
 """Errors that the user can mend, as opposed to bugs."""
 
-from collections.abc import Iterator, Sequence
+import errno
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class UserError(Exception):
-    """Names the file or setting, the cause and the remedy."""
+    """An error that names the file or setting, the cause and the remedy."""
 
     def __init__(self, subject: object, cause: str, remedy: str) -> None:
         super().__init__(subject, cause, remedy)
@@ -13,6 +17,10 @@ class UserError(Exception):
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.cause}. {self.remedy}"
+
+
+class CommandError(UserError):
+    """An error that every case would meet, such as a full disk or damaged weights, and that so ends the command."""
 
 
 def raise_together(subject: object, problems: Sequence[UserError]) -> None:
@@ -25,7 +33,7 @@ def raise_together(subject: object, problems: Sequence[UserError]) -> None:
 
 
 def as_user_error(subject: object, error: Exception) -> UserError:
-    """For work on one case among many, where even a bug must name its case and spare the others."""
+    """Turn whatever stopped one case among many into an error that names it, even if it was a bug."""
     if isinstance(error, UserError):
         # Without its traceback, which would keep the case's voxels alive.
         return UserError(error.subject, error.cause, error.remedy)
@@ -35,7 +43,7 @@ def as_user_error(subject: object, error: Exception) -> UserError:
 
 
 @contextmanager
-def reading(subject: object, kind: str, remedy: str = "Copy or export it again.") -> Iterator[None]:
+def blaming_file(subject: object, kind: str, remedy: str = "Copy or export it again.") -> Iterator[None]:
     """Blame the file for whatever a parser raises: each library has its own family of exceptions."""
     try:
         yield
@@ -46,5 +54,38 @@ def reading(subject: object, kind: str, remedy: str = "Copy or export it again."
     except PermissionError as error:
         raise UserError(subject, "permission to read it is denied", "Change its permissions.") from error
     except Exception as error:
-        detail = " ".join(str(error).split())[-200:].rstrip(".")
+        # The subject says where the file is. Cutting the detail short could leave half of a folder's name in it.
+        detail = without_folders(str(error), [subject] if isinstance(subject, Path) else [])
+        detail = " ".join(detail.split())[-200:].rstrip(".")
         raise UserError(subject, f"it is incomplete or not valid {kind} ({detail})", remedy) from error
+
+
+@contextmanager
+def stopping_at_full_disk() -> Iterator[None]:
+    """Make a failure to write the whole command's, unless it comes of one case's name."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            raise UserError(error.filename, "its name is too long", "Give the input a shorter name.") from error
+        raise CommandError(*as_system_error(error).args) from error
+
+
+def as_system_error(error: OSError) -> UserError:
+    remedy = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Mend that"
+    return UserError(error.filename or "output", error.strerror or str(error), f"{remedy}, then run the same command.")
+
+
+def without_folders(text: str, paths: Iterable[Path]) -> str:
+    """Leave only the last part of each of these paths in a text, since folders are often named after patients.
+
+    >>> without_folders("data/Doe/a.nii: it is empty", [Path("data/Doe/a.nii")])
+    'a.nii: it is empty'
+    """
+    homes = {path.parent for path in paths}
+    spellings = {spelling for home in homes for spelling in (home, home.absolute(), Path(os.path.realpath(home)))}
+    folders = {str(folder) for home in spellings for folder in (home, *home.parents) if folder.name}
+    if not folders:
+        return text
+    longest_first = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
+    return re.sub(rf"(?<![\w.-])(?:{longest_first})[/\\]", "", text)

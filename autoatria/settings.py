@@ -1,16 +1,18 @@
-"""`key=value` words and YAML presets, checked against a schema."""
+"""Settings from words, keywords and YAML presets, checked against a schema."""
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from importlib import resources
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from autoatria.errors import UserError, raise_together
-from autoatria.storage import read_mapping
+from autoatria.storage import Record, read_mapping
+from autoatria.words import plain_key
 
 Schema = TypeVar("Schema", bound=BaseModel)
 _MAX_BASES = 10
@@ -47,43 +49,44 @@ DeviceNames = Annotated[list[DeviceName], Field(min_length=1), Commas]
 Precision = Annotated[Literal["auto", "float32", "bfloat16", "float16"], AnyCase]
 
 
-def parse_words(words: Iterable[str]) -> dict[str, Any]:
-    """Values stay text: the schema knows their types.
+class WorkerSettings(Record):
+    """The settings of every command that works on many cases."""
 
-    >>> parse_words(["budget=10m", "roi.width=32"])
-    {'budget': '10m', 'roi.width': '32'}
-    """
-    settings: dict[str, Any] = {}
-    for word in words:
-        key, equals, value = word.partition("=")
-        if not (key and equals and value):
-            raise UserError(word, "this is not a setting", "Write settings as key=value, with no spaces.")
-        if _plain_key(key) in settings:
-            raise UserError(key, "it is set twice", "Give it once.")
-        settings[_plain_key(key)] = None if value.lower() == "null" else value
-    return settings
-
-
-def _plain_key(key: object) -> str:
-    return re.sub(r"[-\s]", "_", str(key).strip().lower())
+    # The number of processes. None follows the cores and memory, and 0 does the work in the calling process.
+    workers: NonNegativeInt | None = None
+    # The longest that one case may take.
+    timeout: Seconds | None = None
 
 
 def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Later layers win, key by key. Dotted keys nest."""
+    """Join layers of settings. Later layers win, key by key, and dotted keys nest."""
     result: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
-            head, dot, rest = _plain_key(key).partition(".")
+            head, dot, rest = plain_key(key).partition(".")
             value = {rest: value} if dot else value
             # The keys under `labels` are the user's own names, not settings.
-            if isinstance(value, Mapping) and head != "labels":
+            if isinstance(value, Mapping) and not head.endswith("labels"):
                 value = merged(result[head] if isinstance(result.get(head), dict) else {}, value)
             result[head] = value
     return result
 
 
-def preset_layers(kind: str, choice: str | Path, depth: int = 0) -> list[dict[str, Any]]:
-    """The chosen `planner` or `trainer`, after its `base` or the default: it need only state what differs."""
+def dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Flatten groups into dotted keys, which undoes `merged`.
+
+    >>> dotted({"roi": {"margin": 0.2}, "labels": {"LA": 1}})
+    {'roi.margin': 0.2, 'labels': {'LA': 1}}
+    """
+    flat: dict[str, Any] = {}
+    for key, value in merged(settings).items():
+        is_group = isinstance(value, Mapping) and key != "labels"
+        flat |= {f"{key}.{inner}": own for inner, own in dotted(value).items()} if is_group else {key: value}
+    return flat
+
+
+def preset_layers(kind: str, choice: str | PathLike[str], depth: int = 0) -> list[dict[str, Any]]:
+    """List the chosen `planner` or `trainer` after its `base` or the default, so it need state only what differs."""
     folder = resources.files(f"autoatria.{kind}s")
     shipped = {file.name[:-5]: Path(str(file)) for file in folder.iterdir() if file.name.endswith(".yaml")}
     path = shipped.get(str(choice).lower(), Path(choice))

@@ -1,19 +1,23 @@
 """Atomic writes, locks, digests and versioned records."""
 
+import errno
 import hashlib
 import json
+import os
+import stat
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import filelock
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
-from autoatria.errors import UserError, reading
+from autoatria.errors import UserError, blaming_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # `is_locked` holds a lock for a moment, which must not count as its being taken.
 _PROBE_S = 0.2
 
@@ -30,10 +34,11 @@ def atomic(path: Path) -> Iterator[Path]:
         yield partial
         partial.replace(path)
     except OSError as error:
-        error.filename = str(path)
-        raise
+        # A library that finds that it wrote too little gives no reason.
+        raise OSError(error.errno or errno.ENOSPC, error.strerror or os.strerror(errno.ENOSPC), str(path)) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -41,11 +46,10 @@ def write_bytes(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
-def refuse_foreign(paths: Iterable[Path], other: str) -> None:
-    """For files that a command is about to write, and has no sign of having written before."""
-    if path := next(filter(Path.exists, paths), None):
-        remedy = f"Use another {other}, or set overwrite=true."
-        raise UserError(path, "it exists, and is not a result of this command", remedy)
+def set_aside(path: Path) -> Path:
+    """Give a file or folder the first free name such as `plan_old1.yaml`, and return that path."""
+    names = (path.with_stem(f"{path.stem}_old{number}") for number in count(1))
+    return path.rename(next(name for name in names if not name.exists()))
 
 
 @contextmanager
@@ -77,11 +81,14 @@ def digest(*parts: object) -> str:
 
 
 def digest_files(paths: Iterable[Path]) -> str:
-    """Of the content alone, so that moving or copying files changes nothing."""
+    """Digest the files' content alone, so that moving or copying them changes nothing."""
     hashes = []
     for path in paths:
-        with reading(path, "data"), path.open("rb") as file:
-            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+        with blaming_file(path, "data"):
+            if not stat.S_ISREG(path.stat().st_mode):
+                raise ValueError("it is no plain file")
+            with path.open("rb") as file:
+                hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
     return digest(hashes)
 
 
@@ -96,7 +103,7 @@ class _UniqueKeyLoader(yaml.SafeLoader):
 def read_mapping(path: Path) -> dict[str, Any]:
     """Read a JSON or YAML file of keys and values."""
     is_json = path.suffix.lower() == ".json"
-    with reading(path, "JSON" if is_json else "YAML", "Correct it in a text editor."):
+    with blaming_file(path, "JSON" if is_json else "YAML", "Correct it in a text editor."):
         content = path.read_bytes()
         mapping = json.loads(content) if is_json else yaml.load(content, _UniqueKeyLoader)
     if not isinstance(mapping, dict):
@@ -114,7 +121,13 @@ class Record(BaseModel):
 class Stored(Record):
     """A record with a file of its own, JSON or YAML by the suffix."""
 
-    format_version: int = FORMAT_VERSION
+    # What has been loaded is in today's format, and equals the same record made today.
+    format_version: Annotated[int, AfterValidator(lambda _: FORMAT_VERSION)] = FORMAT_VERSION
+
+    @classmethod
+    def migrated(cls, content: dict[str, Any], version: int) -> dict[str, Any]:
+        """Bring an earlier format's content up to date. Most records have only gained fields with defaults."""
+        return content
 
     def save(self, path: Path, heading: str = "") -> None:
         if path.suffix == ".json":
@@ -131,6 +144,9 @@ class Stored(Record):
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise UserError(path, f"a newer release wrote it (format {version})", "Upgrade autoatria.")
         try:
+            if isinstance(version, int) and version < FORMAT_VERSION:
+                with blaming_file(path, "for its format version", "Restore it from a copy."):
+                    content = cls.migrated(content, version)
             return cls.model_validate(content)
         except ValidationError as error:
             faults = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())

@@ -19,18 +19,21 @@ from common import paths, save
 from skimage.measure import block_reduce
 
 import autoatria
+from autoatria import pipeline
+from autoatria.commands.cross_validation import learn_quality, validations
 from autoatria.datasets.case import Case
 from autoatria.datasets.layouts import find_dataset
 from autoatria.geometry.box import Box
 from autoatria.geometry.grid import Grid, axis_directions
 from autoatria.geometry.orientation import Turn
-from autoatria.inference.archive import unpack
-from autoatria.inference.model import BUNDLED
 from autoatria.io.reader import read_mask
 from autoatria.io.volume import Volume
-from autoatria.jobs.predictor import ModelSettings, Predictor
-from autoatria.jobs.summary import learn_quality, validations
+from autoatria.models.archive import unpack
+from autoatria.models.folder import BUNDLED
 from autoatria.planning.work import WorkFolder
+from autoatria.scans.loading import load_scan
+from autoatria.segmentation.selection import Selection
+from autoatria.step_settings import ModelSettings
 
 BAD_DICE = 0.8
 LA2018_SPACING = (0.625, 0.625, 1.25)
@@ -41,19 +44,21 @@ def install(work):
         archive = autoatria.export(work.root, Path(folder) / "model.zip", compact=True)
         for old in BUNDLED.glob("fold_*"):
             shutil.rmtree(old)
+        for old in BUNDLED.glob("*.onnx"):
+            old.unlink()
         unpack(archive, BUNDLED)
 
 
-def judged(predictor, case, reference):
-    segmented = predictor.segment(predictor.read(case))
-    mask = segmented.mask() > 0
+def judged(models, case, reference):
+    result = pipeline.segment(load_scan(case, models.settings, models.corrections), models.cascades)
+    mask = result.stored_mask() > 0
     return {
         "case": case.name,
         "dice": round(float(2 * (mask & reference).sum() / (mask.sum() + reference.sum())), 4),
         "volume_ratio": round(float(mask.sum() / reference.sum()), 3),
-        "orientation": segmented.loaded.grid.orientation,
-        "flags": [*segmented.loaded.stored.flags, *segmented.result.flags],
-        "mask_flags": segmented.result.mask_flags,
+        "orientation": result.scan.geometry.orientation,
+        "flags": result.flags,
+        "mask_flags": [str(flag) for flag in result.remarks if flag.judges_mask],
     }
 
 
@@ -86,14 +91,14 @@ def held_out(work, lies_a_scan):
     results = validations(work, prepared)
     lies = random.permutation([turn.orientation for turn in Turn.every() if turn.orientation != "LPS"])
     for fold in results:
-        predictor = Predictor([BUNDLED], ModelSettings(fold=[fold]))
-        cascades = predictor.load_networks()
+        models = Selection([BUNDLED], ModelSettings(fold=[fold]))
+        cascades = models.cascades
         others = [result for other, result in results.items() if other != fold]
         cascades[0] = replace(cascades[0], quality=learn_quality(prepared, others))
 
-        def row(name, image, mask, spacing, header="LPS", predictor=predictor):
+        def row(name, image, mask, spacing, header="LPS", models=models):
             volume = Volume(image, Grid.of(image.shape, spacing, axis_directions(header)))
-            return {"header": str(header), **judged(predictor, Case(name, (volume,)), mask)}
+            return {"header": str(header), **judged(models, Case(name, (volume,)), mask)}
 
         for case in prepared.validation_cases(fold):
             image, mask = np.array(work.cache.scan(case).channels[0], np.float32), work.cache.read(case, "mask") > 0
@@ -115,8 +120,8 @@ def held_out(work, lies_a_scan):
 
 
 def outside(dataset):
-    predictor = Predictor([BUNDLED], ModelSettings(spacing=LA2018_SPACING))
-    rows = [judged(predictor, case, read_mask(case.masks[0].path).voxels > 0) for case in find_dataset(dataset).cases]
+    models = Selection([BUNDLED], ModelSettings(spacing=LA2018_SPACING))
+    rows = [judged(models, case, read_mask(case.masks[0].path).voxels > 0) for case in find_dataset(dataset).cases]
     bad = [row for row in rows if row["dice"] < BAD_DICE]
 
     def told_to_fine_tune(some, key):

@@ -1,4 +1,4 @@
-"""Are bad masks flagged, and sound ones left alone? And what do flags, measures and the report cost?
+"""Are bad masks flagged, and sound ones left alone?
 
 python benchmarks/flags.py WORK OTHER_ORGAN
 
@@ -6,29 +6,24 @@ WORK has all its folds trained. Each scan is segmented, whole and damaged, by th
 it, with limits learned from the other folds' scans only. OTHER_ORGAN is a dataset with no atrium in it.
 """
 
-import tempfile
-import time
 from collections import defaultdict
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from common import paths, save
 
-import autoatria
-from autoatria.datasets.corrections import ReadingSettings
+from autoatria import pipeline
+from autoatria.commands.cross_validation import learn_quality, validations
 from autoatria.datasets.layouts import find_dataset
-from autoatria.datasets.loading import load_scan
 from autoatria.geometry.grid import Grid
-from autoatria.inference import cascade as cascade_module
-from autoatria.inference.cascade import Cascade
-from autoatria.inference.model import ModelFolder
-from autoatria.jobs import batch, describe
-from autoatria.jobs.summary import learn_quality, validations
-from autoatria.networks.device import Device
-from autoatria.planning.preprocess import Scan
-from autoatria.planning.sources import Sources
+from autoatria.models.folder import ModelFolder
 from autoatria.planning.work import WorkFolder
+from autoatria.runtime.device import Device
+from autoatria.runtime.with_torch import TorchRuntime
+from autoatria.scans.loading import load_scan
+from autoatria.scans.scan import Scan
+from autoatria.scans.true_geometry import InputSettings
+from autoatria.segmentation.cascade import Cascade
 
 BAD_DICE = 0.8
 
@@ -53,28 +48,8 @@ def damaged(scan, case, random):
         yield "heavy noise", scan_of(np.hypot(image + noise[0], noise[1]), scan.spacing), whole
 
 
-def added_seconds(work, scans):
-    """Time spent in the code for flags, measures, pictures and the report, during one `predict`."""
-    spent = []
-
-    def timed(owner, name):
-        inner = getattr(owner, name)
-
-        def wrapper(*arguments):
-            start = time.monotonic()
-            result = inner(*arguments)
-            spent.append(time.monotonic() - start)
-            return result
-
-        setattr(owner, name, wrapper)
-
-    for name in ("ensemble_readings", "contrast_readings", "shape_readings", "locator_readings"):
-        timed(cascade_module, name)
-    for owner, name in ((describe, "measure"), (describe.Description, "writers"), (batch, "write_results")):
-        timed(owner, name)
-    with tempfile.TemporaryDirectory() as output:
-        count = len(autoatria.predict(scans, output, work).done)
-    return round(sum(spent) / count, 3)
+def codes(result):
+    return [flag.code for flag in result.remarks if not flag.is_note]
 
 
 def main():
@@ -84,12 +59,12 @@ def main():
     results = validations(work, prepared)
     for fold in results:
         quality = learn_quality(prepared, [result for other, result in results.items() if other != fold])
-        cascade = replace(Cascade.load(ModelFolder(work.model), [fold], Device.choose()), quality=quality)
+        cascade = replace(Cascade.load(ModelFolder(work.model), [fold], TorchRuntime(Device.choose())), quality=quality)
         for case in prepared.validation_cases(fold):
             reference = np.asarray(work.cache.read(case, "mask")) > 0
             for kind, scan, region in damaged(work.cache.scan(case), case, random):
-                result = cascade.segment(scan)
-                mask = result.whole(scan.shape) > 0
+                result = pipeline.segment(scan, [cascade])
+                mask = result.stored_mask() > 0
                 # Against the whole atrium: a mask of half of one gives a wrong volume.
                 dice = 2 * (mask & reference[region]).sum() / (mask.sum() + reference.sum())
                 rows.append(
@@ -97,14 +72,12 @@ def main():
                         "case": case.name,
                         "damage": kind,
                         "dice": round(float(dice), 3),
-                        "flags": [f[:32] for f in result.flags],
+                        "flags": codes(result),
                     }
                 )
-            stranger = load_scan(next(strangers), ReadingSettings())
-            flags = cascade.segment(Scan.of(stranger.channels, stranger.grid)).flags
-            rows.append(
-                {"case": stranger.source.name, "damage": "another organ", "dice": 0, "flags": [f[:32] for f in flags]}
-            )
+            stranger = load_scan(other := next(strangers), InputSettings())
+            flags = codes(pipeline.segment(stranger, [cascade]))
+            rows.append({"case": other.name, "damage": "another organ", "dice": 0, "flags": flags})
 
     counts = defaultdict(lambda: defaultdict(int))
     for row in rows:
@@ -117,8 +90,7 @@ def main():
         for row in rows
         if (not row["flags"] if row["dice"] < BAD_DICE else row["flags"] and row["damage"] == "none")
     ]
-    scan = Path(next(iter(Sources.load(work.sources).files)))
-    save("flags", {"counts": counts, "misjudged": wrong, "added_seconds_for_one_scan": added_seconds(work.root, scan)})
+    save("flags", {"counts": counts, "misjudged": wrong})
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ each cuboid, at 8 bits, so the locator has an easier job than on whole scans.
 """
 
 import argparse
-import copy
 import subprocess
 import sys
 import tempfile
@@ -30,19 +29,22 @@ sys.path.insert(0, str(CHECKOUT))
 # An installation puts the presets inside the package; a bare checkout has them beside it.
 import_module("autoatria").__path__.append(str(CHECKOUT))
 
+from autoatria import pipeline
 from autoatria.datasets.splits import Splits
 from autoatria.geometry.box import Box
+from autoatria.geometry.grid import Grid
 from autoatria.geometry.resample import resample, to_unit
-from autoatria.inference.cascade import Cascade
-from autoatria.networks.device import Device
 from autoatria.planning.fingerprint import Fingerprint
 from autoatria.planning.plan import Plan
-from autoatria.planning.preprocess import Scan
 from autoatria.planning.work import Prepared, WorkFolder
+from autoatria.runtime.device import Device
+from autoatria.runtime.with_torch import TorchRuntime
+from autoatria.scans.scan import Scan
+from autoatria.segmentation.cascade import Cascade
 from autoatria.training.fold import train_fold
 from autoatria.training.learner import Learner
 from autoatria.training.recipe import load_recipe
-from autoatria.training.stage import Setting, StageRun
+from autoatria.training.stage import StageRun, TrainingJob
 from autoatria.training.validation import validate
 
 MAX_CACHE_MB = 30
@@ -81,7 +83,9 @@ def unpack(archive: Path, root: Path) -> tuple[WorkFolder, Prepared]:
     )
     for case in prepared.fingerprint.cases:
         images, mask, signature = (arrays[f"{case.key} {name}"] for name in ("images", "mask", "signature"))
-        work.cache.store(case, Scan(list(images), np.array(case.spacing), case.limits), mask, signature)
+        work.cache.store(
+            case, Scan.of(list(images), Grid.of(case.shape, case.spacing, np.eye(3)), case.limits), mask, signature
+        )
     return work, prepared
 
 
@@ -139,16 +143,17 @@ def timed(action, device: Device, repeats: int) -> dict:
     return result
 
 
-def against_cpu(setting: Setting, cascade: Cascade, case) -> dict:
+def against_cpu(job: TrainingJob, cascade: Cascade, case) -> dict:
     """The same batch, step and mask from the device as from float32 on the CPU."""
-    cpu = replace(setting, device=Device.choose("cpu", "float32"))
-    sized = setting.model.load_manifest().stages["roi"]
-    loops = [StageRun(own, 0, "roi").loop(sized, None) for own in (setting, cpu)]
+    cpu = replace(job, device=Device.choose("cpu", "float32"))
+    sized = job.model.load_manifest().stages["roi"]
+    loops = [StageRun(own, 0, "roi").loop(sized, None) for own in (job, cpu)]
     batches = [loop.sampler.batch(0) for loop in loops]
     losses = [loop.learner.step(*(x.to(loop.learner.device.where) for x in batches[1]), 0)[0].item() for loop in loops]
-    scan = setting.work.cache.scan(case)
+    scan = job.work.cache.scan(case)
     ours, theirs = (
-        own.segment(scan).whole(case.shape) > 0 for own in (cascade, Cascade.load(setting.model, [0], cpu.device))
+        pipeline.segment(scan, [own]).stored_mask() > 0
+        for own in (cascade, Cascade.load(job.model, [0], TorchRuntime(cpu.device)))
     )
     result = {
         "largest_target_difference": (batches[0][1].cpu() - batches[1][1]).abs().max().item(),
@@ -176,17 +181,17 @@ def run(archive: Path, device_name: str, quick: bool):
     with tempfile.TemporaryDirectory() as folder:
         for budget in (2,) if quick else BUDGETS_S:
             work, prepared = unpack(archive, Path(folder, str(budget)))
-            setting = Setting(work, prepared, load_recipe("default", {"budget": budget}), device)
-            train_fold(setting, 0, ["locator", "roi"] if prepared.plan.locator else ["roi"])
-            cascade, cases = Cascade.load(setting.model, [0], device), prepared.validation_cases(0)
+            job = TrainingJob(work, prepared, load_recipe("default", {"budget": budget}), device)
+            train_fold(job, 0, ["locator", "roi"] if prepared.plan.locator else ["roi"])
+            cascade, cases = Cascade.load(job.model, [0], TorchRuntime(device)), prepared.validation_cases(0)
             result["dice_by_budget_s"][budget] = round(
                 fmean(s.dice for s in validate(cascade, work.cache, cases).scores), 4
             )
             report(seconds_to_dice_090=next((s for s, dice in result["dice_by_budget_s"].items() if dice >= 0.9), None))
-        report(against_cpu=against_cpu(setting, cascade, cases[0]))
+        report(against_cpu=against_cpu(job, cascade, cases[0]))
 
-        sized = setting.model.load_manifest().stages["roi"]
-        loop, steps = StageRun(setting, 0, "roi").loop(sized, None), iter(range(10**9))
+        sized = job.model.load_manifest().stages["roi"]
+        loop, steps = StageRun(job, 0, "roi").loop(sized, None), iter(range(10**9))
         step = timed(lambda: loop.learner.step(*loop.sampler.batch(next(steps)), 0.1), device, repeats)
         report(step=step, network=sized.model_dump(include={"network", "batch_size"}))
         if device.is_gpu:
@@ -194,17 +199,17 @@ def run(archive: Path, device_name: str, quick: bool):
             loop.learner.step(*loop.sampler.batch(next(steps)), 0.1)
             torch.cuda.set_sync_debug_mode("default")
 
-        # Five copies of the one fold cost what five folds would.
+        # Five passes of the one fold cost what five folds would.
         five = {
-            name: replace(own, networks=[copy.deepcopy(own.networks[0]) for _ in range(5)])
+            name: replace(own, networks=own.networks * 5)
             for name in ("locator", "roi")
             if (own := getattr(cascade, name))
         }
         scan, shape = work.cache.scan(cases[0]), (64, 64, 22) if quick else (640, 640, 88)
         ratio = np.divide(scan.shape, shape)
-        large = Scan(
+        large = Scan.of(
             [resample(v, ratio, Box.whole(shape)).astype(np.int16) for v in scan.channels],
-            scan.spacing * ratio,
+            Grid.of(shape, scan.spacing * ratio, np.eye(3)),
             scan.limits,
         )
         report(five_fold_prediction=timed(lambda: replace(cascade, **five).segment(large), device, min(repeats, 10)))

@@ -18,8 +18,10 @@ from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 import autoatria
+from autoatria.allocator import reuse_freed_memory
 from autoatria.networks import lean
 from autoatria.networks.layers import Conv
+from autoatria.runtime.with_torch import load_module
 from autoatria.training.losses import total_loss
 from autoatria.training.stage import StageRun
 
@@ -63,8 +65,8 @@ def coarse_to_fine(run, loop):
 
 
 def from_the_locator(run, loop):
-    model, network = run.setting.model, loop.learner.network
-    theirs, ours = model.load_network(model.load_manifest(), run.fold, "locator").state_dict(), network.state_dict()
+    model, network = run.job.model, loop.learner.network
+    theirs, ours = load_module(model, model.load_manifest(), run.fold, "locator").state_dict(), network.state_dict()
     network.load_state_dict(ours | {name: own for name, own in theirs.items() if own.shape == ours[name].shape})
 
 
@@ -108,6 +110,7 @@ IDEAS = {
 
 
 def main():
+    reuse_freed_memory()
     parser = paths(__doc__, "dataset", "scratch")
     parser.add_argument("--budget", default="90s")
     options = parser.parse_args()

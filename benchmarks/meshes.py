@@ -11,11 +11,12 @@ from common import paths, save
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from autoatria.datasets.corrections import ReadingSettings
-from autoatria.datasets.loading import load_lone_mask
+from autoatria.datasets.labels import Labelling
+from autoatria.datasets.layouts import find_dataset
 from autoatria.geometry.grid import Grid
-from autoatria.jobs.masks import find_labelled, lenient_labelling
-from autoatria.surfaces.extract import extract_surface
+from autoatria.scans.loading import load_labelled
+from autoatria.scans.true_geometry import InputSettings
+from autoatria.surfaces.extract import extract_mesh
 from autoatria.surfaces.remesh import remesh
 
 MASKS, REMESHED, EDGES_MM = 16, 4, (0.4, 1.0, 2.0)
@@ -49,14 +50,14 @@ def main():
     parser.add_argument("datasets", type=Path, nargs="+")
     random, plain, even = np.random.default_rng(0), [], {edge: [] for edge in EDGES_MM}
     datasets = parser.parse_args().datasets
-    for dataset in map(find_labelled, datasets):
+    for dataset in map(find_dataset, datasets):
         for number, case in enumerate(dataset.cases[:MASKS]):
-            loaded = load_lone_mask(case, ReadingSettings(), lenient_labelling(dataset, None))
-            inside, own = loaded.channels[0] > 0, loaded.grid
+            scan, mask = load_labelled(case.without_scan(), InputSettings(), Labelling.of(dataset, None))
+            inside, own = mask > 0, scan.grid
             tilt = Rotation.random(random_state=random).as_matrix()
             for direction in (tilt, tilt * (-1, 1, 1), own.direction):
                 grid = Grid.of(own.shape, own.spacing, direction, random.uniform(-200, 200, 3))
-                surface = extract_surface(inside, grid)
+                surface = extract_mesh(inside, 1, grid)
                 plain.append(fit(surface, inside, grid))
             for edge in EDGES_MM if number < REMESHED else ():
                 start = time.monotonic()

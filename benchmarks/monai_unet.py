@@ -11,8 +11,9 @@ import sys
 from monai.networks.nets import UNet
 
 import autoatria
+from autoatria.allocator import reuse_freed_memory
 from autoatria.networks import spec
-from autoatria.settings import parse_words
+from autoatria.words import parse_words
 
 
 class Network(UNet):
@@ -25,4 +26,5 @@ if __name__ == "__main__":
     sys.modules["autoatria.networks.monai"] = sys.modules[__name__]
     spec.ARCHITECTURES += ("monai",)
     roi = {"architecture": "monai", "width": 16, "coarsen": 1, "optimiser": {"muon_rate": 0}}
+    reuse_freed_memory()
     autoatria.train("cascade", sys.argv[1], fold=0, roi=roi, **parse_words(sys.argv[2:]))

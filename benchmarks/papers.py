@@ -7,10 +7,11 @@ from statistics import fmean, pstdev
 from common import link, paths
 
 import autoatria
-from autoatria.inference.cascade import Cascade
-from autoatria.inference.model import ModelFolder
-from autoatria.networks.device import Device
+from autoatria.models.folder import ModelFolder
 from autoatria.planning.work import WorkFolder
+from autoatria.runtime.device import Device
+from autoatria.runtime.with_torch import TorchRuntime
+from autoatria.segmentation.cascade import Cascade
 from autoatria.training.validation import Validation, validate
 
 SCALES = {
@@ -45,7 +46,9 @@ def sharing_cache(base: WorkFolder, root: Path) -> WorkFolder:
 def scored(model: Path, fold, scans: WorkFolder, names, crop_given: bool) -> Validation:
     """A model's one fold on cached scans that it never trained on."""
     cases = [case for case in scans.load().fingerprint.cases if case.name in names]
-    return validate(Cascade.load(ModelFolder.find(model), [fold], Device.choose()), scans.cache, cases, crop_given)
+    return validate(
+        Cascade.load(ModelFolder.find(model), [fold], TorchRuntime(Device.choose())), scans.cache, cases, crop_given
+    )
 
 
 def dice(*results: Validation) -> dict:

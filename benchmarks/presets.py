@@ -11,8 +11,8 @@ from common import autoatria, link, paths, save, words
 
 from autoatria.datasets.layouts import find_dataset
 from autoatria.datasets.phantom import write_phantom
-from autoatria.inference.model import ModelFolder
 from autoatria.io.reader import read_image, read_mask
+from autoatria.models.folder import ModelFolder
 from autoatria.training.validation import Validation
 
 REDUCED = {

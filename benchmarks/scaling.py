@@ -32,19 +32,20 @@ def write_enlarged(source, target, shape):
     from pathlib import Path
 
     from autoatria.datasets.case import Case
-    from autoatria.datasets.corrections import ReadingSettings
-    from autoatria.datasets.loading import load_scan
     from autoatria.geometry.box import Box
     from autoatria.geometry.resample import resample
     from autoatria.io.nifti import write_nifti
     from autoatria.io.volume import Volume
+    from autoatria.scans.loading import load_scan
+    from autoatria.scans.true_geometry import InputSettings
 
-    loaded = load_scan(Case("", (Path(source),)), ReadingSettings())
-    step = np.divide(loaded.grid.shape, shape)
-    voxels = resample(loaded.channels[0], step, Box.whole(shape))
+    scan = load_scan(Case("", (Path(source),)), InputSettings())
+    step = np.divide(scan.stored_grid.shape, shape)
+    voxels = resample(scan.stored_channels[0], step, Box.whole(shape))
     voxels *= 8
     write_nifti(
-        Path(target), Volume(voxels.astype(np.int16), Grid.of(shape, loaded.grid.spacing * step, loaded.grid.direction))
+        Path(target),
+        Volume(voxels.astype(np.int16), Grid.of(shape, scan.stored_grid.spacing * step, scan.stored_grid.direction)),
     )
 
 

@@ -21,8 +21,8 @@ import autoatria
 from autoatria import console
 from autoatria.datasets.labels import Labelling
 from autoatria.datasets.layouts import find_dataset
-from autoatria.inference.model import ModelFolder
 from autoatria.io.files import stem, volume_suffix
+from autoatria.models.folder import ModelFolder
 
 PAPER = {
     1: {"N1": 0.9155},

@@ -23,15 +23,15 @@ def write_inputs(scratch, heart, hippocampus):
     """A dataset for each kind of input; the least that can be split into folds is two cases."""
     import numpy as np
 
-    from autoatria.datasets.corrections import ReadingSettings
     from autoatria.datasets.labels import Labelling
     from autoatria.datasets.layouts import find_dataset
-    from autoatria.datasets.loading import load_reference, load_scan
     from autoatria.geometry.box import Box
     from autoatria.geometry.grid import Grid
     from autoatria.geometry.resample import resample
     from autoatria.io.nifti import write_nifti
     from autoatria.io.volume import Volume
+    from autoatria.scans.loading import load_labelled
+    from autoatria.scans.true_geometry import InputSettings
 
     crops, chests = find_dataset(hippocampus).cases, find_dataset(heart)
     for name, count in (("crop", 2), ("300_crops", 300)):
@@ -40,12 +40,16 @@ def write_inputs(scratch, heart, hippocampus):
             for folder, file in (("images", case.channels[0]), ("labels", case.masks[0].path)):
                 link(file, scratch / name / folder / f"case{number}.nii.gz")
     for number, case in enumerate(chests.cases[:2]):
-        loaded = load_scan(case, ReadingSettings())
-        mask = load_reference(case, loaded, Labelling.of(chests, None))[0]
+        scan, mask = load_labelled(case, InputSettings(), Labelling.of(chests, None))
+        # In the file's own axis order, so that the large scans keep their thick slices along the last axis.
+        mask, true = scan.in_file_order(mask, Box.whole(scan.shape)), scan.stored_grid
         for name, shape in LARGE.items():
-            step = np.divide(loaded.grid.shape, shape)
-            grid = Grid.of(shape, loaded.grid.spacing * step, loaded.grid.direction)
-            for folder, voxels, dtype in (("images", loaded.channels[0] * 8.0, np.int16), ("labels", mask, np.uint8)):
+            step = np.divide(true.shape, shape)
+            grid = Grid.of(shape, true.spacing * step, true.direction)
+            for folder, voxels, dtype in (
+                ("images", scan.stored_channels[0] * 8.0, np.int16),
+                ("labels", mask, np.uint8),
+            ):
                 enlarged = resample(voxels, step, Box.whole(shape)).round().astype(dtype)
                 write_nifti(scratch / name / folder / f"case{number}.nii.gz", Volume(enlarged, grid))
 

@@ -13,7 +13,7 @@ from papers import SMOKE_PLAN, SMOKE_TRAINING, arguments, dice, planned, scored,
 
 import autoatria
 from autoatria import console
-from autoatria.jobs.summary import validations
+from autoatria.commands.cross_validation import validations
 from autoatria.training.losses import TERMS
 
 STILL = {f"roi.augmentation.{key}": 0 for key in ("rotation", "scaling", "elastic", "shift", "mirror", "intensity")}

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from autoatria import api
 from autoatria.datasets.phantom import write_phantom
+from autoatria.workers import Workers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -14,15 +15,34 @@ settings.load_profile("seeded")
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
 
+@pytest.fixture(autouse=True)
+def in_this_process(request, monkeypatch):
+    """Starting workers takes longer than most tests' work. Those marked `workers`, and whole commands, have them."""
+    if not request.node.get_closest_marker("workers"):
+        run = Workers.map
+        monkeypatch.setattr(Workers, "__enter__", lambda self: self)
+        monkeypatch.setattr(Workers, "map", lambda self, task, items, *_: run(self, task, items, 0))
+
+
+def unpacked(tmp_path_factory, name):
+    if not (SHARED / f"{name}.tar.xz").exists():
+        pytest.skip("the shared test files are not here")
+    folder = tmp_path_factory.mktemp(name)
+    with tarfile.open(SHARED / f"{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / name
+
+
+@pytest.fixture(scope="session")
+def reports(tmp_path_factory):
+    """Small inputs rebuilt from users' reports, where a copy lies beside the checkout."""
+    return unpacked(tmp_path_factory, "reports")
+
+
 @pytest.fixture(scope="session")
 def formats(tmp_path_factory):
     """Public test files of other projects, where a copy lies beside the checkout."""
-    if not (SHARED / "formats.tar.xz").exists():
-        pytest.skip("the public test files are not here")
-    folder = tmp_path_factory.mktemp("public")
-    with tarfile.open(SHARED / "formats.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder / "formats"
+    return unpacked(tmp_path_factory, "formats")
 
 
 @pytest.fixture(scope="session")

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from autoatria.geometry.box import Box
-from autoatria.networks.device import Device
 from autoatria.planning.work import WorkFolder
+from autoatria.runtime.device import Device
 from autoatria.training.recipe import load_recipe
 from autoatria.training.scanners import smaller_view
-from autoatria.training.stage import Setting, StageRun
+from autoatria.training.stage import StageRun, TrainingJob
 from autoatria.training.warp import plain_lattice, warp
 
 SHAPE = (8, 12, 10)
@@ -41,8 +41,8 @@ def test_a_smaller_view_keeps_the_core_of_the_structures(seed, offset):
 def samples(trained, **augmentation):
     work = WorkFolder(trained)
     recipe = load_recipe(None, {"steps": 1, "augmentation": augmentation})
-    setting = Setting(work, work.load(), recipe, Device.choose("cpu"))
-    sampler = StageRun(setting, 0, "roi").loop(setting.model.load_manifest().stages["roi"], None).sampler
+    job = TrainingJob(work, work.load(), recipe, Device.choose("cpu"))
+    sampler = StageRun(job, 0, "roi").loop(job.model.load_manifest().stages["roi"], None).sampler
     return [torch.cat(parts) for parts in zip(*map(sampler.batch, range(10)))]
 
 

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 import autoatria
 from autoatria.datasets.phantom import make_phantom
 from autoatria.geometry.grid import Grid, axis_directions
-from autoatria.inference.model import BUNDLED, ModelFolder
+from autoatria.models.folder import BUNDLED, ModelFolder
 from autoatria.training import finetune
 
 

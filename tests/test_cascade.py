@@ -8,27 +8,24 @@ import torch
 
 from autoatria.geometry.box import Box
 from autoatria.geometry.grid import Grid
-from autoatria.inference.cascade import Cascade
-from autoatria.inference.cleanup import clean_up
-from autoatria.inference.ensemble import Ensemble
-from autoatria.networks.device import Device
 from autoatria.networks.layers import without_batch_norm
 from autoatria.networks.spec import NetworkSpec
-from autoatria.planning.plan import Channel, CleanUp, Hounsfield, Plan, Structure
-from autoatria.planning.preprocess import Scan
+from autoatria.planning.plan import CleanUp, Plan, Structure
 from autoatria.planning.topology import lay_out
+from autoatria.scans.network_input import Channel, Hounsfield
+from autoatria.scans.scan import Scan
+from autoatria.segmentation.cascade import Cascade
+from autoatria.segmentation.cleanup import clean_up
+from autoatria.segmentation.ensemble import Ensemble
 
-CPU = Device.choose("cpu", "float32")
 
-
-class Threshold(torch.nn.Module):
+class Threshold:
     def __init__(self, level=0.5, slope=8):
-        super().__init__()
         self.level, self.slope, self.seen = level, slope, []
 
-    def forward(self, image):
-        self.seen.append(tuple(image.shape[2:]))
-        return torch.cat([torch.zeros_like(image), (image - self.level) * self.slope], 1)
+    def __call__(self, image):
+        self.seen.append(tuple(image.shape[1:]))
+        return np.concatenate([np.zeros_like(image), (image - self.level) * self.slope])
 
 
 def structure(label=255, **steps):
@@ -45,13 +42,13 @@ def cascade(roi_spacing=1, locator=True, tta=False):
         largest_scan_mm=(96, 96, 96),
         corrections=[],
     )
-    finder = plan.locator and Ensemble(plan.locator, [Threshold()], CPU)
-    return Cascade(plan, finder, Ensemble(plan.roi, [Threshold()], CPU, tta))
+    finder = plan.locator and Ensemble(plan.locator, [Threshold()])
+    return Cascade(plan, finder, Ensemble(plan.roi, [Threshold()], tta=tta))
 
 
 def segment(model, truth):
     result = model.segment(Scan.of([truth.astype(np.float32)], Grid.of(truth.shape, (1, 1, 1), np.eye(3))))
-    return result.whole(truth.shape), result
+    return result.stored_mask(), result
 
 
 def scene(*regions, shape=(96, 96, 96)):
@@ -70,7 +67,7 @@ def test_the_mask_has_the_datasets_label_in_the_right_place(options):
 
 
 def test_a_close_crop_in_which_the_locator_finds_nothing_is_still_segmented_and_a_large_scan_is_not():
-    blind = replace(cascade(), locator=Ensemble(cascade().plan.locator, [Threshold(level=9)], CPU))
+    blind = replace(cascade(), locator=Ensemble(cascade().plan.locator, [Threshold(level=9)]))
     truth = scene(np.s_[8:24, 10:30, 12:28], shape=(36, 40, 44))
     assert np.array_equal(segment(blind, truth)[0], truth * 255)
     assert "Nothing was found" in segment(blind, scene(np.s_[8:24, 10:30, 12:28]))[1].flags[0]
@@ -96,7 +93,7 @@ def test_a_stray_blob_neither_moves_nor_widens_the_crop():
     model, body = cascade(), np.s_[8:28, 8:28, 8:28]
     mask, result = segment(model, scene(body, np.s_[72:88, 72:88, 72:88]))
     assert np.array_equal(mask, scene(body) * 255)
-    assert result.location.centre_mm(model.plan).tolist() == [18, 18, 18]
+    assert result.location.centre_mm("box").tolist() == [18, 18, 18]
     assert model.roi.networks[0].seen == [(32, 32, 32)]
 
 
@@ -122,7 +119,7 @@ def test_probabilities_from_a_coarser_step_return_to_the_scans_grid():
 
 
 def test_folds_are_averaged_as_probabilities():
-    ensemble = Ensemble(cascade().plan.roi, [Threshold(0, 1), Threshold(0, -3)], CPU)
+    ensemble = Ensemble(cascade().plan.roi, [Threshold(0, 1), Threshold(0, -3)])
     expected = (1 / (1 + np.exp(-1)) + 1 / (1 + np.exp(3))) / 2
     tiled = ensemble.tiled(Box.whole((20, 8, 8)), (8, 8, 8), lambda box: np.ones((1, *box.shape), np.float32))
     assert np.allclose(tiled[0, 1], expected)

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import shutil
 from itertools import product
 
 import numpy as np
@@ -12,15 +13,16 @@ from helpers import noisy_image, plain_dataset, rows
 from autoatria import api
 from autoatria.geometry.box import Box
 from autoatria.geometry.resample import resample
-from autoatria.inference.model import ModelFolder
-from autoatria.networks.device import Device
+from autoatria.models.folder import ModelFolder
 from autoatria.networks.layers import Conv
+from autoatria.networks.spec import NetworkSpec
 from autoatria.planning.topology import lay_out
 from autoatria.planning.work import WorkFolder
+from autoatria.runtime.device import Device
 from autoatria.training import sizing
 from autoatria.training.losses import TERMS
 from autoatria.training.recipe import load_recipe
-from autoatria.training.stage import Setting, StageRun
+from autoatria.training.stage import StageRun, TrainingJob
 
 EVERY_LOSS = {f"loss.{name}": 1 for name in TERMS}
 
@@ -29,7 +31,9 @@ def roi_loop(work, device, **settings):
     folder, recipe = WorkFolder(work), load_recipe("default", {"steps": 9, **settings})
     sized = ModelFolder.find(work).load_manifest().stages["roi"]
     network = sized.network.replace(architecture=recipe.roi.architecture, width=2)
-    return StageRun(Setting(folder, folder.load(), recipe, device), 0, "roi").loop(sized.replace(network=network), None)
+    return StageRun(TrainingJob(folder, folder.load(), recipe, device), 0, "roi").loop(
+        sized.replace(network=network), None
+    )
 
 
 @pytest.mark.parametrize("architecture", ["lean", "vnet", "residual_unet"])
@@ -82,6 +86,22 @@ def test_a_failing_compiler_costs_one_line_and_no_result(tmp_path, monkeypatch, 
         results.append((tmp_path / name / "model/fold_0/roi.safetensors").read_bytes())
     assert capsys.readouterr().out.count("torch.compile can't run here") == 1
     assert results[0] == results[1] == results[2]
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="compiling for a CPU needs a C++ compiler")
+def test_a_compiled_network_has_the_plain_ones_gradients():
+    torch.manual_seed(0)
+    device, images = Device.choose("cpu", "bfloat16"), torch.randn(2, 1, 16, 16, 16)
+    network = device.place(NetworkSpec(architecture="lean", width=8).build(1, 2, [(2, 2, 2)] * 2, [(3, 3, 3)] * 2))
+    gradients = []
+    for forward in (network, torch.compile(network, dynamic=False, fullgraph=True)):
+        network.zero_grad()
+        with device.autocast():
+            logits = forward(images)
+        (logits.float() - images).square().mean().backward()
+        gradients.append({name: weights.grad.clone() for name, weights in network.named_parameters()})
+    plain, compiled = gradients
+    assert {name for name in plain if not (compiled[name] - plain[name]).norm() < 0.2 * plain[name].norm()} == set()
 
 
 def test_on_a_gpu_width_and_batch_grow_until_memory_runs_out():

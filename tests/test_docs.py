@@ -10,7 +10,8 @@ import pytest
 from helpers import command, rows
 
 from autoatria import api, cli
-from autoatria.jobs import batch, download, train, view
+from autoatria.commands import download, train, view
+from autoatria.outputs import batch
 from autoatria.training import recipe
 
 ROOT = Path(__file__).parents[1]
@@ -57,7 +58,7 @@ def here(files, tmp_path, monkeypatch):
     monkeypatch.setattr(recipe, "load_recipe", lambda *given: load(*given).replace(budget=None, steps=2, fold=[0]))
     # These reach outside the machine, or need a display. Each has tests of its own.
     monkeypatch.setattr(download, "download_set", lambda name, output: download.PUBLIC_SETS[name])
-    monkeypatch.setattr(view, "_open_window", lambda title, description: description.meshes["LA"])
+    monkeypatch.setattr(view, "_open_window", lambda title, result: result.meshes["LA"])
     monkeypatch.setenv("DISPLAY", ":none")
     for module in (batch, train):
         monkeypatch.setattr(module, "run_array", lambda slurm, logs, name, pieces: [piece() for piece in pieces])

@@ -9,7 +9,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import autoatria
-from autoatria.jobs.download import PUBLIC_SETS
+from autoatria.commands.download import PUBLIC_SETS
 
 FILES = {"Task02_Heart/dataset.json": b"{}", "Task02_Heart/imagesTr/la_003.nii.gz": b"voxels"}
 UNWANTED = ("Task02_Heart/imagesTr/._la_003.nii.gz", "Task02_Heart/../../escaped", "../escaped", "other/file")

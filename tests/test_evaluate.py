@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,8 @@ from autoatria import api
 from autoatria.errors import UserError
 from autoatria.evaluation.metrics import score_masks
 from autoatria.geometry.grid import Grid
+from autoatria.io.reader import read_image
+from autoatria.planning.work import WorkFolder
 
 SHIFTED = np.roll(box_mask(), 2, axis=0)
 
@@ -62,11 +66,88 @@ def test_a_reference_without_a_prediction(tmp_path, missing, dices, status):
     assert ([score.dice for score in result.scores], result.exit_status) == (dices, status)
 
 
-def test_other_label_values_are_an_error_and_not_a_score_of_zero(tmp_path):
-    paths = save(tmp_path / "p.nii", box_mask(255)), save(tmp_path / "r.nii", box_mask())
-    with pytest.raises(UserError, match=r"labels=LA:1\+255"):
-        api.evaluate(*paths, tmp_path / "out")
-    assert api.evaluate(*paths, tmp_path / "out", labels="LA:1+255").scores[0].dice == 1
+def three(wall=1, right=2, left=3):
+    """The body, with a wall on one side and a smaller body on the other."""
+    mask = box_mask(left)
+    mask[3, 3:9, 3:8], mask[11:14, 3:9, 3:8] = wall, right
+    return mask
+
+
+def dataset(root, mask, names):
+    save(root / "imagesTr/a.nii", noisy_image())
+    save(root / "labelsTr/a.nii", mask)
+    (root / "dataset.json").write_text(json.dumps({"labels": {"background": 0, **names}}))
+    return root
+
+
+def dices(*paths, **settings):
+    return {score.structure: round(score.dice, 2) for score in api.evaluate(*paths, **settings).scores}
+
+
+@pytest.mark.parametrize("labels", [None, "LA,RA", "LA:1,RA:2", "LA:3,RA:2", "LA:1+3,RA"])
+def test_structures_are_paired_by_name_with_each_sides_own_values(tmp_path, labels):
+    predicted = dataset(tmp_path / "p", three(0, 2, 1), {"LA": 1, "RA": 2})
+    references = dataset(tmp_path / "r", three(), {"wall": 1, "right atrium": 2, "Left_Atrium": 3})
+    assert dices(predicted, references, tmp_path / "out", labels=labels) == {"LA": 1, "RA": 1}
+
+
+def test_a_lone_structure_pairs_with_a_lone_one_unless_it_is_another_chamber(tmp_path):
+    assert dices(save(tmp_path / "a.nii", box_mask(255)), save(tmp_path / "b.nii", box_mask()), tmp_path / "out") == {
+        "label_1": 1
+    }
+    predicted = dataset(tmp_path / "p", box_mask(), {"LA": 1})
+    assert dices(predicted, dataset(tmp_path / "r", box_mask(9), {"cavity": 9}), tmp_path / "out") == {"LA": 1}
+    with pytest.raises(UserError, match="the predictions have LA, and the references RA"):
+        api.evaluate(predicted, dataset(tmp_path / "r", box_mask(), {"RA": 1}), tmp_path / "out")
+
+
+def test_values_that_mean_other_things_on_the_two_sides_are_an_error_whose_remedy_works(tmp_path):
+    paths = save(tmp_path / "p.nii", box_mask()), save(tmp_path / "r.nii", three()), tmp_path / "out"
+    with pytest.raises(
+        UserError, match=r"value 1 lies mostly on the references' value 3.*labels=LA:1 reference_labels=LA:3"
+    ):
+        api.evaluate(*paths)
+    assert dices(*paths, labels="LA:1", reference_labels="LA:3") == {"LA": 1}
+    assert dices(save(tmp_path / "p.nii", box_mask(255)), *paths[1:], labels="LA:3+255") == {"LA": 1}
+
+
+def test_predictions_score_against_the_2018_challenge_with_no_setting(phantoms, trained, tmp_path, capsys):
+    api.predict(phantoms / "scans/p10.nii.gz", tmp_path / "p", trained)
+    scan, truth = (read_image(phantoms / folder / "p10.nii.gz") for folder in ("scans", "references"))
+    for name, voxels in (
+        ("lgemri", scan.voxels),
+        ("laendo", (truth.voxels == 1) * np.uint8(255)),
+        ("lawall", truth.voxels // 2),
+    ):
+        save(tmp_path / f"r/Training Set/p10/{name}.nrrd", voxels, scan.grid)
+    (score,) = api.evaluate(tmp_path / "p", tmp_path / "r", tmp_path / "out").scores
+    assert (score.structure, score.dice > 0.8) == ("LA", True)
+    assert "Only the predictions have RA" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("labels", [None, "label_1:1,label_2:2"])
+def test_a_structure_absent_from_both_masks_is_counted_apart(tmp_path, labels):
+    for side in "pr":
+        save(tmp_path / side / "both.nii", three(0, 2, 1))
+        save(tmp_path / side / "one.nii", box_mask())
+    result = api.evaluate(tmp_path / "p", tmp_path / "r", tmp_path / "out", labels=labels)
+    assert ([score.dice for score in result.scores], result.absent, result.exit_status) == (
+        [1, 1, 1],
+        [("one", "label_2")],
+        0,
+    )
+    summary = rows(tmp_path / "out/summary.csv")[1]
+    assert [summary[key] for key in ("cases", "misses", "absent", "dice", "hd95_mm")] == ["1", "0", "1", "1.0", "0.0"]
+    assert rows(tmp_path / "out/metrics.csv")[3]["dice"] == ""
+
+
+def test_a_score_on_a_scan_that_the_model_learned_from_is_marked(phantoms, trained, tmp_path):
+    api.predict(phantoms / "dataset/images", tmp_path, trained)
+    scores = api.evaluate(tmp_path, phantoms / "dataset", tmp_path).scores
+    assert (
+        sorted({score.case for score in scores if score.trained_on}) == WorkFolder(trained).load().splits.folds[0].train
+    )
+    assert "those scores are too high" in (tmp_path / "evaluation.html").read_text("utf-8")
 
 
 def test_a_public_sets_references_are_measured_in_true_millimetres(tmp_path):

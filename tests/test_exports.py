@@ -18,7 +18,9 @@ from autoatria.errors import UserError
 from autoatria.geometry.grid import Grid, axis_directions
 from autoatria.geometry.surface import Surface
 from autoatria.io.dicom_seg import write_dicom_seg
+from autoatria.io.itk import to_image
 from autoatria.io.reader import read_image
+from autoatria.io.volume import Volume
 
 BALL, CENTRED = ellipsoid((20, 20, 20))
 GRID = Grid.of(BALL.shape, (1, 1, 1), axis_directions("RPS"), (70, -50, 10))
@@ -75,7 +77,7 @@ def test_every_format_reads_back_in_its_frame(tmp_path, frame, signs):
 
 
 @pytest.mark.parametrize("gain", [1, 37])
-def test_fibrosis_of_two_known_patches(tmp_path, gain):
+def test_the_highest_fibrosis_of_two_known_patches(tmp_path, gain):
     """Caps of a quarter and a tenth of a sphere, brighter than its blood, and a brighter organ out of reach."""
     ball, grid = (np.pad(BALL, 6), CENTRED.cropped((slice(-6, 52),) * 3))
     points = grid.to_patient(np.moveaxis(np.indices(ball.shape), 0, -1))
@@ -86,12 +88,30 @@ def test_fibrosis_of_two_known_patches(tmp_path, gain):
     )
     save(tmp_path / "images/a.nii", image.astype(np.int16) * gain, grid)
     save(tmp_path / "labels/a.nii", ball.astype(np.uint8), grid)
-    autoatria.mesh(tmp_path, tmp_path / "out", fibrosis=True, formats="vtp,carp", labels="LA:1")
+    autoatria.mesh(tmp_path, tmp_path / "out", fibrosis=True, fibrosis_rule="max", formats="vtp,carp", labels="LA:1")
     (row,) = rows(tmp_path / "out/results.csv")
     assert (float(row["iir_above_1.2"]), float(row["iir_above_1.32"])) == pytest.approx((0.35, 0.1), abs=0.015)
     ratio = read_vtp_array(tmp_path / "out/meshes/a_LA.vtp", "IIR", "<f4")
     assert np.percentile(ratio, (30, 78, 96)) == pytest.approx((1, 1.26, 1.5), abs=0.01)
     assert np.allclose(np.loadtxt(tmp_path / "out/meshes/a_LA.IIR.dat"), ratio, atol=1e-4)
+
+
+def test_by_default_noise_is_no_fibrosis_and_a_patch_on_the_wall_is():
+    """The noise is an LGE blood pool's. The patch is a quarter of the sphere."""
+    grid = Grid.of((96, 96, 48), (0.625, 0.625, 1.25), np.eye(3), (-30, -30, -30))
+    points = grid.to_patient(np.moveaxis(np.indices(grid.shape), 0, -1))
+    radius = np.linalg.norm(points, axis=-1)
+    noise = np.random.default_rng(0).normal(100, 14, grid.shape)
+    patch = 60 * ((radius > 20) & (radius < 23) & (points[..., 2] > radius / 2))
+
+    def share(image, **settings):
+        mask, scan = (to_image(Volume(voxels, grid)) for voxels in ((radius < 20).astype(np.uint8), image))
+        return (
+            autoatria.describe_mask(mask, scan, fibrosis=True, **settings).measures["label_1"].fibrosis["iir_above_1.2"]
+        )
+
+    assert share(noise) < 0.01 < 0.05 < share(noise, fibrosis_rule="max")
+    assert share(noise + patch) == pytest.approx(0.25, abs=0.02)
 
 
 def test_a_flagged_mask_gets_no_fibrosis_map_unless_forced(phantoms, trained, tmp_path):

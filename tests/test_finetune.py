@@ -10,10 +10,10 @@ from autoatria import api
 from autoatria.datasets.phantom import make_phantom
 from autoatria.errors import UserError
 from autoatria.geometry.box import Box
-from autoatria.inference.merge import Merger
-from autoatria.inference.model import ModelFolder
-from autoatria.inference.segmentation import Segmentation
+from autoatria.models.folder import ModelFolder
 from autoatria.planning.work import WorkFolder
+from autoatria.result import Result
+from autoatria.segmentation.merge import Merger
 
 
 def tensors(work, stage="roi"):
@@ -61,7 +61,7 @@ def test_two_models_merge_into_one_mask_with_a_mesh_each(one_atrium_each, phanto
 def test_overlap_goes_to_the_likelier_structure_or_is_marked(one_atrium_each, mark, expected):
     def claim(start, label, confidence):
         box = Box.whole((3, 1, 1)).shifted((start, 0, 0))
-        return Segmentation(np.full(box.shape, label), np.reshape(confidence, box.shape), box, (), ())
+        return Result(None, {}, np.full(box.shape, label), box, np.reshape(confidence, box.shape))
 
     merger = Merger.of([WorkFolder(work).load().plan.replace(mark_overlap=mark) for work in one_atrium_each])
     merged = merger.merge([claim(5, 420, [0.9, 0.9, 0.6]), claim(6, 550, [0.7, 0.7, 0.7])])
@@ -101,3 +101,44 @@ def test_a_scan_that_the_source_trained_on_is_named_even_renamed_and_through_a_c
     printed = capsys.readouterr().out
     assert "trained on seen, which" in printed
     assert "trained on unseen" not in printed
+    marks = {row["case"]: row["trained_on"] for row in rows(tmp_path / "work/model/metrics.csv")}
+    assert (marks, rows(tmp_path / "work/model/summary.csv")[0]["trained_on"]) == (
+        {"seen": "True", "unseen": "False"},
+        "1",
+    )
+    page = (tmp_path / "work/report.html").read_text("utf-8")
+    assert ("has trained on seen: those scores are too high" in page, "never trained" in page) == (True, False)
+
+
+def test_fine_tuning_on_close_crops_keeps_the_sources_locator_for_whole_scans(trained, tmp_path):
+    for seed in range(30, 33):
+        image, mask, grid = make_phantom(seed, (3.4, 3.4, 3.8))
+        crop = Box.bounding(mask).grown(2, 2).slices
+        for folder, voxels in (("images", image), ("labels", mask)):
+            save(tmp_path / f"crops/{folder}/p{seed}.nii", voxels[crop], grid.cropped(crop))
+    image, truth, grid = make_phantom(40, (3.4, 3.4, 3.8))
+    source = trained
+    for work in (tmp_path / "tuned", tmp_path / "tuned_again"):
+        api.run(tmp_path / "crops", work, labels="LA:1,RA:2", fold=0, steps=10, from_=source)
+        source = api.export(work, work.with_suffix(".zip"))
+        assert WorkFolder(work).load().plan.locator is None
+        assert tensors(work, "wide_locator")["head.weight"].equal(tensors(trained, "locator")["head.weight"])
+        result = api.load_model(source).predict(save(tmp_path / "whole.nii", image, grid))
+        assert dice(result.stored_mask(), truth) > 0.85
+        assert "field_of_view" not in [flag.code for flag in result.remarks]
+
+
+def test_a_trial_fold_is_passed_over_for_a_far_better_trained_one_and_that_is_said(
+    phantoms, trained_copy, tmp_path, capsys
+):
+    (trained_copy / "model/fold_0").rename(trained_copy / "model/fold_all")
+    api.train("cascade", trained_copy, fold="all", steps=400, locator_share=0.4)
+    api.train("cascade", trained_copy, fold=0, steps=2)
+    capsys.readouterr()
+    (summary,) = api.predict(phantoms / "scans/p10.nii.gz", tmp_path / "out", trained_copy).done.values()
+    assert (summary.model.startswith("work (fold all,"), summary.flags) == (True, [])
+    assert ModelFolder.find(api.export(trained_copy, tmp_path / "model.zip")).finished_folds() == ["all"]
+    assert capsys.readouterr().out.count("Passing over fold 0") == 2
+    api.run(phantoms / "dataset", tmp_path / "tuned", fold=0, steps=2, from_=trained_copy)
+    assert "tensors from fold all" in capsys.readouterr().out
+    assert ModelFolder.find(trained_copy).ensemble([0]) == [0]

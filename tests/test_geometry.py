@@ -8,7 +8,7 @@ from scipy import ndimage
 from autoatria.geometry.box import Box
 from autoatria.geometry.correction import Geometry
 from autoatria.geometry.grid import Grid, axis_directions
-from autoatria.geometry.morphology import filled, largest_piece, opened
+from autoatria.geometry.morphology import filled, largest_piece, opened, pieces
 from autoatria.geometry.orientation import Turn
 from autoatria.geometry.resample import resample
 
@@ -90,3 +90,12 @@ def test_each_turn_knows_the_orientation_that_it_undoes():
     for turn in Turn.every():
         assert Turn.to_lps(Grid.of((2, 3, 4), (1, 1, 1), axis_directions(turn.orientation))) == turn
     assert len({turn.orientation for turn in Turn.every()}) == 48
+
+
+@given(st.integers(0, 999), st.tuples(*[st.integers(1, 12)] * 3), st.floats(0, 1), st.booleans())
+def test_pieces_are_numbered_as_scipy_numbers_them(seed, shape, density, by_corners):
+    mask = (np.random.default_rng(seed).random(shape) < density**2).transpose(2, 0, 1)[::-1]
+    expected, count = ndimage.label(mask, np.ones((3, 3, 3)) if by_corners else None)
+    numbered, sizes = pieces(mask, by_corners)
+    assert np.array_equal(numbered, expected)
+    assert np.array_equal(sizes, np.bincount(expected[mask], minlength=count + 1))

@@ -257,3 +257,34 @@ def test_manifests_as_people_write_them(data, prepare, text):
     (plain_dataset(data) / "dataset.json").write_bytes(text.encode())
     plan = prepare().plan
     assert (plan.names, bool(plan.channels[0].hounsfield)) == ({1: "LA"}, True)
+
+
+@pytest.mark.parametrize("column", ["MRN", "participant_id", "Patient name", "Subject No.", "medical record number"])
+def test_each_usual_patient_column_keeps_a_patient_in_one_fold(data, prepare, column):
+    text = CLEAN.replace("patient", column).replace("P0", "007", 1).replace("P0", "7")
+    (plain_dataset(data) / "cases.csv").write_text(text)
+    assert together(prepare(), "c0", "c4")
+
+
+def test_no_row_and_no_column_of_a_table_is_passed_over_in_silence(data, prepare, capsys):
+    lines = [
+        "case,age,image,label,MRN,Patient name",
+        "# exported on Monday",
+        "#1,61,images/c0.nii.gz,labels/c0.nii.gz,1,Doe",
+        "#N/A,#N/A,images/c1.nii.gz,labels/c1.nii.gz,#N/A,",
+        "c,,images/c2.nii.gz,labels/c2.nii.gz,#N/A,DOE",
+        "d,,images/c3.nii.gz,labels/c3.nii.gz,#N/A,",
+    ]
+    (plain_dataset(data) / "cases.csv").write_text("\n".join(lines))
+    prepared, printed = prepare(), capsys.readouterr().out
+    assert (names(prepared), prepared.splits.groups) == (["#1", "c1", "c", "d"], [["#1", "c"], ["c1"], ["d"]])
+    for words in (
+        "are not used: age.",
+        "name no file: 2.",
+        "patient of its own: 4, 6.",
+        "taken from MRN, Patient name.",
+    ):
+        assert words in printed
+    (data / "cases.csv").write_text("\n".join(lines).replace("images/c0", "images/gone"))
+    with pytest.raises(UserError, match=r"row 3 names .*gone"):
+        prepare()

@@ -11,10 +11,11 @@ from autoatria.datasets.splits import group_cases, make_splits
 from autoatria.errors import UserError
 from autoatria.geometry.box import Box
 from autoatria.geometry.grid import Grid
-from autoatria.planning.plan import Channel, Hounsfield, Plan
-from autoatria.planning.preprocess import Scan, network_input
+from autoatria.planning.plan import Plan
 from autoatria.planning.topology import coarsened, lay_out
 from autoatria.planning.work import WorkFolder
+from autoatria.scans.network_input import Channel, Hounsfield, network_input
+from autoatria.scans.scan import Scan
 
 
 def test_fingerprint_values(tmp_path):
@@ -138,7 +139,7 @@ def test_a_plan_from_a_newer_release_or_with_a_slip_is_explained(trained_copy):
     path = trained_copy / "plan.yaml"
     text = path.read_text()
     for old, new, words in (
-        ("format_version: 1", "format_version: 99", "newer release"),
+        ("format_version: 2", "format_version: 99", "newer release"),
         ("kernels", "kernals", "roi.kern"),
     ):
         path.write_text(text.replace(old, new))

@@ -18,7 +18,7 @@ from autoatria.datasets.phantom import make_phantom
 from autoatria.errors import UserError
 from autoatria.geometry.grid import Grid, axis_directions
 from autoatria.geometry.orientation import Turn
-from autoatria.inference.cascade import Cascade
+from autoatria.segmentation.cascade import Cascade
 from autoatria.storage import locked
 from autoatria.surfaces.polydata import from_polydata
 
@@ -136,7 +136,9 @@ def test_a_bad_file_or_a_crash_costs_only_its_own_case(scans, trained, tmp_path,
     save(scans / "crash.nii", IMAGE, GRID)
     segment = Cascade.segment
     monkeypatch.setattr(
-        Cascade, "segment", lambda self, scan: 1 / 0 if scan.shape == GRID.shape else segment(self, scan)
+        Cascade,
+        "segment",
+        lambda self, scan, *given: 1 / 0 if scan.shape == GRID.shape else segment(self, scan, *given),
     )
     outcome = api.predict(scans, tmp_path / "out", trained)
     assert (sorted(outcome.done), outcome.exit_status) == (["p10", "p11"], 1)
@@ -175,7 +177,7 @@ def test_a_full_disk_leaves_nothing_half_written_and_the_same_command_carries_on
     api.predict(scans, tmp_path / "whole", trained)
     with monkeypatch.context() as patch:
         patch.setattr(nibabel.Nifti1Image, "to_stream", fill_up)
-        with pytest.raises(OSError, match=r"No space.*p10.nii.gz"):
+        with pytest.raises(UserError, match=r"p10.nii.gz: No space.*Free some space"):
             api.predict(scans, tmp_path / "out", trained)
     assert not [*(tmp_path / "out").glob("*.nii.gz")]
     api.predict(scans, tmp_path / "out", trained)

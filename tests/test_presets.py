@@ -11,13 +11,13 @@ from torch import nn
 
 from autoatria import api
 from autoatria.geometry.grid import Grid
-from autoatria.inference.locate import Location
+from autoatria.models.history import Epoch, History
 from autoatria.networks.spec import NetworkSpec
-from autoatria.planning.preprocess import Scan
 from autoatria.planning.topology import fixed_stage
 from autoatria.planning.work import WorkFolder
+from autoatria.scans.scan import Scan
+from autoatria.segmentation.locate import Location
 from autoatria.training import stage
-from autoatria.training.history import Epoch, History
 from autoatria.training.learner import Learner
 from autoatria.training.losses.comparison import Comparison
 from autoatria.training.monitor import judge
@@ -144,8 +144,8 @@ def test_published_grids(tmp_path):
 
     l_shape = np.zeros((4, 4, 1), bool)
     l_shape[0], l_shape[:, 0] = True, True
-    assert Location(l_shape, np.ones(3)).centre_mm(jia).tolist() == [2, 2, 0.5]
-    assert Location(l_shape, np.ones(3)).centre_mm(xia) == pytest.approx([9.5 / 7, 9.5 / 7, 0.5])
+    assert Location(l_shape, np.ones(3)).centre_mm(jia.centre).tolist() == [2, 2, 0.5]
+    assert Location(l_shape, np.ones(3)).centre_mm(xia.centre) == pytest.approx([9.5 / 7, 9.5 / 7, 0.5])
 
 
 def test_clahe_evens_out_contrast_across_a_scan():

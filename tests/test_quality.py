@@ -9,9 +9,9 @@ from test_surfaces import ellipsoid
 import autoatria
 from autoatria.datasets.phantom import make_phantom
 from autoatria.geometry.box import Box
-from autoatria.inference.quality import Quality
-from autoatria.inference.readings import ensemble_readings, shape_readings
-from autoatria.planning.preprocess import Scan
+from autoatria.quality.limits import Quality
+from autoatria.quality.readings import ensemble_readings, shape_readings
+from autoatria.scans.scan import Scan
 
 IMAGE, TRUTH, GRID = make_phantom(60, (3.4, 3.4, 3.8))
 
@@ -59,7 +59,8 @@ def test_folds_that_disagree_are_flagged(trained_copy):
     shutil.copytree(trained_copy / "model/fold_0", trained_copy / "model/fold_2")
     assert not autoatria.load_model(trained_copy).predict(as_image(IMAGE)).flags
     autoatria.train("cascade", trained_copy, fold=1, steps=2)
-    assert "The folds disagree about LA" in " ".join(autoatria.load_model(trained_copy).predict(as_image(IMAGE)).flags)
+    flags = autoatria.load_model(trained_copy, fold=[0, 1]).predict(as_image(IMAGE)).flags
+    assert "The folds disagree about LA" in " ".join(flags)
 
 
 def test_disagreement_is_one_less_the_dice_between_folds():
@@ -72,7 +73,7 @@ def test_disagreement_is_one_less_the_dice_between_folds():
 
 def test_shape_readings_of_an_ellipsoid_and_of_half_a_ball():
     def readings(inside, grid):
-        return shape_readings(inside, Box.whole(inside.shape), Scan.blank(grid))
+        return shape_readings(inside, Box.whole(inside.shape), Scan.of([inside], grid))
 
     whole = readings(*ellipsoid((10, 20, 15), (1, 1, 2)))
     assert whole == pytest.approx({"volume_ml": 4 * np.pi, "edge_contact": 0, "compactness": 1}, abs=0.06)

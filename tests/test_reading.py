@@ -121,7 +121,7 @@ def test_when_qform_and_sform_disagree_the_sform_is_used_and_the_mask_carries_bo
     image.set_qform(shifted, code=1)
     image.to_filename(tmp_path / "a.nii")
     assert_is_the_image(volume := read_image(tmp_path / "a.nii"))
-    assert "disagree by 25.0 mm" in volume.flags[0]
+    assert "disagree by 25.0 mm" in str(volume.flags[0])
     write_nifti(tmp_path / "mask.nii", volume)
     header = nibabel.load(tmp_path / "mask.nii").header
     assert np.allclose(header.get_qform(), shifted)
@@ -131,7 +131,7 @@ def test_when_qform_and_sform_disagree_the_sform_is_used_and_the_mask_carries_bo
 
 def test_a_header_without_orientation_is_flagged(tmp_path):
     nibabel.Nifti1Image(IMAGE, None).to_filename(tmp_path / "a.nii")
-    assert "no orientation" in read_image(tmp_path / "a.nii").flags[0]
+    assert "no orientation" in str(read_image(tmp_path / "a.nii").flags[0])
 
 
 @pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".mha"])
@@ -154,7 +154,7 @@ def test_nan_and_infinity_are_filled_counted_and_flagged(tmp_path, suffix):
     volume = read_image(save(tmp_path / f"a{suffix}", voxels))
     assert volume.voxels[0, 0, :3].tolist() == [5, 5, 5]
     assert np.array_equal(volume.voxels[1:], voxels[1:])
-    assert volume.flags[0].startswith("3 voxels were NaN")
+    assert str(volume.flags[0]).startswith("3 voxels were NaN")
 
 
 def test_what_is_not_a_scan_is_refused_by_name(tmp_path):
@@ -217,7 +217,7 @@ def test_slicer_layers_become_named_structures_and_overlaps_are_reported(tmp_pat
     )
     assert volume.names == {1: "LA", 2: "RA"}
     assert np.bincount(volume.voxels.ravel())[1:].tolist() == [176, 12]
-    assert "'LA' and 'RA' overlap in 4 voxels" in volume.flags[0]
+    assert "'LA' and 'RA' overlap in 4 voxels" in str(volume.flags[0])
 
 
 def test_a_cropped_slicer_segmentation_is_placed_in_its_scan(tmp_path):
@@ -231,7 +231,7 @@ def test_public_nifti_files(formats):
         refusal(folder / name, "2 volumes")
         assert np.array_equal(read_image(folder / name, 1).voxels, nibabel.load(folder / name).get_fdata()[..., 1])
     missing = np.isnan(nibabel.load(folder / "resampled_anat_moved.nii").get_fdata()).sum()
-    assert read_image(folder / "resampled_anat_moved.nii").flags[0].startswith(f"{missing} voxels")
+    assert str(read_image(folder / "resampled_anat_moved.nii").flags[0]).startswith(f"{missing} voxels")
     assert np.array_equal(read_image(folder / "anatomical.nii").voxels, nibabel.load(folder / "anatomical.nii").dataobj)
 
 

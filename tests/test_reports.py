@@ -11,8 +11,9 @@ from PIL import Image
 import autoatria
 from autoatria.errors import UserError
 from autoatria.geometry.grid import Grid, axis_directions
-from autoatria.planning.preprocess import Scan
-from autoatria.reporting.pictures import COMPARISON, colour_of, comparison_picture
+from autoatria.reporting.colours import COMPARISON, colour_of
+from autoatria.reporting.pictures import comparison_picture
+from autoatria.scans.scan import Scan
 
 
 class Page(HTMLParser):
@@ -60,7 +61,9 @@ def test_cross_validation_and_evaluate_get_a_page(trained, tmp_path):
 
 
 def test_slices_show_the_patients_left_on_the_right_and_the_head_on_top():
-    picture = comparison_picture(Scan.blank(GRID), np.roll(box_mask(), (2, 2), (0, 2)), box_mask())
+    picture = comparison_picture(
+        Scan.of([box_mask(0)], GRID, [(0, 1)]), np.roll(box_mask(), (2, 2), (0, 2)), box_mask()
+    )
     predicted, reference = (
         np.argwhere(pixels_of(picture, COMPARISON[f"{kind} only"])[:, 240:480]).mean(axis=0)
         for kind in ("prediction", "reference")

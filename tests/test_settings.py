@@ -6,8 +6,8 @@ from autoatria import console
 from autoatria.datasets.labels import parse_labels
 from autoatria.errors import UserError
 from autoatria.planning.planner import load_planner
-from autoatria.settings import parse_words
 from autoatria.training.recipe import load_recipe
+from autoatria.words import parse_words
 
 
 def recipe(*words):

@@ -12,12 +12,11 @@ from helpers import dice, load
 
 from autoatria import api
 from autoatria.planning.work import WorkFolder
-from autoatria.storage import FORMAT_VERSION
 
 SETTINGS = {"steps": 400, "locator_share": 0.4, "width": 2, "precision": "float32"}
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=range(1, 2))
 def stored(request, tmp_path):
     shutil.unpack_archive(Path(__file__).parent / f"stored/format_{request.param}.zip", tmp_path)
     return tmp_path

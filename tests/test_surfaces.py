@@ -8,12 +8,12 @@ from vtkmodules.vtkFiltersCore import vtkMassProperties
 from vtkmodules.vtkIOGeometry import vtkSTLReader
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
+from autoatria.anatomy.measures import measure
 from autoatria.datasets.phantom import make_phantom
 from autoatria.errors import UserError
-from autoatria.evaluation.measures import measure
 from autoatria.geometry.grid import Grid
-from autoatria.surfaces.extract import extract_surface
-from autoatria.surfaces.formats import Mesh, mesh_writers
+from autoatria.surfaces.extract import extract_mesh, extract_surface
+from autoatria.surfaces.formats import mesh_writers
 from autoatria.surfaces.polydata import from_polydata
 from autoatria.surfaces.remesh import remesh
 
@@ -88,7 +88,7 @@ def test_measures_of_a_spheroid():
 @pytest.mark.parametrize(("suffix", "reader"), [(".vtp", vtkXMLPolyDataReader()), (".stl", vtkSTLReader())])
 def test_files_read_back_closed_and_name_their_frame(tmp_path, suffix, reader):
     inside, grid = ellipsoid((10, 12, 8))
-    mesh_writers(Mesh(extract_surface(inside, grid), 1), suffix[1:], "lps")[suffix](tmp_path / f"é{suffix}")
+    mesh_writers(extract_mesh(inside, 1, grid), suffix[1:])[suffix](tmp_path / f"é{suffix}")
     reader.SetFileName(str(tmp_path / f"é{suffix}"))
     reader.Update()
     assert_closed_and_manifold(from_polydata(reader.GetOutput()))
@@ -104,7 +104,7 @@ def test_files_read_back_closed_and_name_their_frame(tmp_path, suffix, reader):
 @pytest.mark.parametrize("edge", [1.0, 3.0])
 def test_remeshing_gives_even_triangles_and_keeps_the_shape(edge):
     _, mask, grid = make_phantom(3, (1.6, 1.6, 2.5))
-    surface = remesh(extract_surface(mask == 1, grid), edge)
+    surface = remesh(extract_mesh(mask, 1, grid), edge)
     assert_closed_and_manifold(surface)
     assert_fits(surface, mask == 1, grid)
     corners = surface.points[surface.triangles]

@@ -9,15 +9,15 @@ from monai.losses import DiceLoss
 
 from autoatria import api
 from autoatria.errors import UserError
-from autoatria.networks.device import Device
+from autoatria.models.history import History
 from autoatria.networks.spec import NetworkSpec
 from autoatria.planning.topology import lay_out
 from autoatria.planning.work import WorkFolder
+from autoatria.runtime.device import Device
 from autoatria.storage import locked
 from autoatria.training import loop, sizing
 from autoatria.training.checkpoint import StageFiles
 from autoatria.training.examples import Examples
-from autoatria.training.history import History
 from autoatria.training.learner import Learner
 from autoatria.training.losses.comparison import Comparison
 from autoatria.training.optimiser import orthogonalised, rate_factor

@@ -1,10 +1,11 @@
 """What a layout finds in a folder, before any voxel is read."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from autoatria.errors import UserError
-from autoatria.io.reader import Source, check_header, source_files
+from autoatria.io.reader import ScanSource, check_header, source_files
+from autoatria.io.volume import Volume
 
 # Structure name -> the mask values that make it up. The first value is the one that predictions carry.
 Labels = dict[str, tuple[int, ...]]
@@ -12,7 +13,7 @@ Labels = dict[str, tuple[int, ...]]
 
 @dataclass(frozen=True)
 class MaskFile:
-    path: Path
+    path: Path | Volume
     # For a file that holds one structure: the value that all its non-zero voxels stand for.
     means: int | None = None
 
@@ -20,18 +21,41 @@ class MaskFile:
 @dataclass(frozen=True)
 class Case:
     name: str
-    channels: tuple[Source, ...]
+    channels: tuple[ScanSource, ...]
     # Later files paint over earlier ones.
     masks: tuple[MaskFile, ...] = ()
-    patient: str | None = None
+    # Each thing that is known to identify its patient. Cases that share any of them stay in one fold.
+    patient: tuple[str, ...] = ()
 
     @property
-    def sources(self) -> tuple[Source, ...]:
+    def has_scan(self) -> bool:
+        """A mask that has no scan stands in as its own channel."""
+        return not self.masks or self.channels[0] != self.masks[-1].path
+
+    def without_scan(self) -> "Case":
+        return replace(self, channels=(self.masks[-1].path,))
+
+    @property
+    def sources(self) -> tuple[ScanSource, ...]:
         return (*self.channels, *(mask.path for mask in self.masks))
 
     def check_headers(self) -> None:
         for source in self.sources:
             check_header(source)
+
+    @property
+    def first_file(self) -> Path:
+        """The file or folder of its first channel is known without opening anything."""
+        first = self.channels[0]
+        return first if isinstance(first, Path) else source_files(first)[0]
+
+    @property
+    def known_files(self) -> list[Path]:
+        """These are its files, as far as they can be listed, for a case that may be unreadable."""
+        try:
+            return self.files
+        except UserError:
+            return [source for source in self.sources if isinstance(source, Path)]
 
     @property
     def files(self) -> list[Path]:

@@ -1,8 +1,9 @@
 """Picking, merging and naming structures: the `labels=` setting."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -31,12 +32,11 @@ LabelText = Annotated[str, BeforeValidator(_as_text)]
 
 
 def parse_labels(text: str, known: Labels) -> Labels:
-    """Entries are `name:part+part`, or one part alone. A part is a mask value or a name in `known`.
+    """Read `labels=`. Entries are `name:part+part`, or one part alone. A part is a mask value or a name in `known`.
 
     >>> parse_labels("atria:LA+550,7", {"LA": (420, 421)})
     {'atria': (420, 421, 550), 'label_7': (7,)}
     """
-    by_name = {name.casefold(): values for name, values in known.items()}
     chosen: Labels = {}
     for entry in filter(None, map(str.strip, text.split(","))):
         name, _, parts = (piece.strip() for piece in entry.rpartition(":"))
@@ -44,8 +44,8 @@ def parse_labels(text: str, known: Labels) -> Labels:
         for part in map(str.strip, parts.split("+")):
             if part.isdecimal() and int(part) > 0:
                 values.append(int(part))
-            elif part.casefold() in by_name:
-                values += by_name[part.casefold()]
+            elif own := values_named(part, known):
+                values += own
             else:
                 remedy = f"This dataset names {', '.join(known)}." if known else _EXAMPLE
                 raise UserError(f"labels={text}", f"'{part}' is neither a mask value nor a known name", remedy)
@@ -57,13 +57,20 @@ def parse_labels(text: str, known: Labels) -> Labels:
     return chosen
 
 
+def values_named(name: str, known: Labels) -> tuple[int, ...]:
+    """Give the values of the structure that `known` calls so, or else of the only one whose name means the same."""
+    exact = [values for own, values in known.items() if own.casefold() == name.casefold()]
+    alike = exact or [values for own, values in known.items() if is_same_name(own, name)]
+    return alike[0] if len(alike) == 1 else ()
+
+
 def default_name(value: int) -> str:
     return f"label_{value}"
 
 
 @dataclass(frozen=True)
 class Labelling:
-    """How a dataset's mask values become structures."""
+    """A labelling says how a dataset's mask values become structures."""
 
     # Empty where nothing names the values: each is then a structure of its own.
     structures: Labels
@@ -72,8 +79,9 @@ class Labelling:
     # Slicer segments to read, by name.
     segments: dict[str, int]
 
-    @classmethod
-    def of(cls, dataset: Dataset, text: str | None) -> "Labelling":
+    @staticmethod
+    def known_in(dataset: Dataset) -> tuple[Labels, dict[str, int]]:
+        """Give every structure that a dataset or its Slicer files name, and each one's value in such files."""
         headers = []
         for case in dataset.cases:
             try:
@@ -83,6 +91,11 @@ class Labelling:
         names = dict(dataset.labels)
         for name, value in distinct_values(headers, {name: own[0] for name, own in names.items()}).items():
             names.setdefault(name, (value,))
+        return names, {name: values[0] for name, values in names.items()} if any(headers) else {}
+
+    @classmethod
+    def of(cls, dataset: Dataset, text: str | None) -> "Labelling":
+        names, segments = cls.known_in(dataset)
         if text:
             structures = parse_labels(text, names)
         else:
@@ -92,8 +105,16 @@ class Labelling:
             remedy = f"A voxel can be in one structure only. {_EXAMPLE}"
             raise UserError("labels", f"value {shared[0]} is in several structures", remedy)
         expected = tuple(value for values in names.values() for value in values)
-        segments = {name: values[0] for name, values in names.items() if values[0] in uses}
-        return cls(structures, None if text or not names else expected, segments if any(headers) else {})
+        used = {name: value for name, value in segments.items() if value in uses}
+        return cls(structures, None if text or not names else expected, used)
+
+    def lenient(self) -> "Labelling":
+        """Take values outside the named structures as background, and not as a fault."""
+        return replace(self, expected=None)
+
+    def structures_in(self, mask: np.ndarray) -> Labels:
+        """Give the named structures, or failing those one for each value in the mask."""
+        return self.structures or {default_name(value): (value,) for value in values_in(mask)}
 
     @property
     def names(self) -> dict[int, str]:
@@ -112,3 +133,18 @@ class Labelling:
             for values in self.structures.values():
                 result[box.slices][np.isin(crop, values)] = values[0]
         return result
+
+
+def is_same_name(first: str, second: str) -> bool:
+    """Match structures' names in any case and punctuation, or a name with its initials.
+
+    >>> is_same_name("left atrium", "LA"), is_same_name("Left_Atrium", "left atrium"), is_same_name("LA", "RA")
+    (True, True, False)
+    """
+    words = [re.findall(r"[^\W_]+", name.casefold()) or [name] for name in (first, second)]
+    wholes, initials = ["".join(own) for own in words], ["".join(word[:1] for word in own) for own in words]
+    return wholes[0] == wholes[1] or any(len(words[n]) > 1 and initials[n] == wholes[1 - n] for n in (0, 1))
+
+
+def is_unnamed(structures: Labels) -> bool:
+    return all(name == default_name(values[0]) for name, values in structures.items())

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,50 +13,54 @@ from autoatria.datasets.layouts.plain import IMAGE_FOLDERS, MASK_FOLDERS, split_
 from autoatria.errors import UserError
 from autoatria.io import dicom
 from autoatria.io.files import SUFFIXES, stem, volume_suffix, walk, with_data_file
+from autoatria.ownership import holds_cases
 
-# Marks a folder that autoatria wrote results to.
-RECORDS_FOLDER = ".autoatria"
+# The folders inside an output folder whose volumes are not its cases' masks.
+_BESIDE_MASKS = {"corrected", "uncertainty", "earlier"}
 
 
 def find_scans(root: Path, channels: int = 1) -> Dataset:
-    """Every scan under `root`. Masks beside them, and earlier results, are passed over."""
+    """Find every scan under `root`. Masks beside them, and earlier results, are passed over."""
     found = Dataset("loose scans")
-    files = _files(root, MASK_FOLDERS, found.notes)
+    files = _files(root, MASK_FOLDERS, found)
     volumes = [path for path in files if volume_suffix(path)]
     masks = {path for path in volumes if path != root and _is_mask(path)}
     found.notes += [f"Skipped {counted(len(masks), 'file')} named as a mask."] if masks else []
     named = [(_challenge_case(path, of_mask=False) or stem(path), path) for path in volumes if path not in masks]
     _join_channels(found, named, channels)
-    companions = {file for path in volumes if path.is_file() for file in with_data_file(path)}
+    companions: set[Path] = set()
+    for path in volumes:
+        # A header that can't be read fails as a case.
+        with suppress(UserError):
+            companions.update(with_data_file(path))
     _add_dicom(found, root, [path for path in files if path not in companions and not volume_suffix(path)])
     return _finished(found, root, "scans")
 
 
 def find_masks(root: Path) -> Dataset:
-    """Every mask under `root`, each as a case of its own."""
-    volumes = [path for path in _files(root, IMAGE_FOLDERS, []) if volume_suffix(path)]
+    """Find every mask under `root`, and make each a case of its own."""
+    walked = Dataset("loose masks")
+    volumes = [path for path in _files(root, IMAGE_FOLDERS, walked) if volume_suffix(path)]
     # Scans are told from masks by name only where masks are named as such too.
     if any(_challenge_case(path, of_mask=True) for path in volumes):
         volumes = [path for path in volumes if not _challenge_case(path, of_mask=False)]
     cases = [Case(_challenge_case(path, of_mask=True) or stem(path), (path,), (MaskFile(path),)) for path in volumes]
-    return _finished(Dataset("loose masks", cases), root, "masks")
+    return _finished(replace(walked, cases=cases, notes=[]), root, "masks")
 
 
-def _files(root: Path, skipped_folders: tuple[str, ...], notes: list[str]) -> list[Path]:
+def _files(root: Path, skipped_folders: tuple[str, ...], found: Dataset) -> list[Path]:
     if not root.exists():
         raise UserError(root, "no such file or folder", "Check the path.")
-    if root.is_file():
+    if not root.is_dir():
         return [root]
-    skipped = {name.lower() for name in skipped_folders} | (
-        {"corrected", "uncertainty"} if (root / RECORDS_FOLDER).is_dir() else set()
-    )
+    skipped = {name.lower() for name in skipped_folders} | (_BESIDE_MASKS if holds_cases(root) else set())
 
     def is_skipped(folder: Path) -> bool:
-        if is_output := folder.name.lower() in skipped or (folder / RECORDS_FOLDER).is_dir():
-            notes.append(f"Skipped {folder}, which holds masks or results.")
+        if is_output := folder.name.lower() in skipped or holds_cases(folder):
+            found.notes.append(f"Skipped {folder}, which holds masks or results.")
         return is_output
 
-    return list(walk(root, is_skipped))
+    return list(walk(root, is_skipped, found.problems))
 
 
 def _challenge_case(path: Path, of_mask: bool) -> str | None:
@@ -122,11 +127,11 @@ def _finished(found: Dataset, root: Path, what: str) -> Dataset:
         raise UserError(root, f"no 3D {what} were found", remedy)
 
     def with_folder(case: Case, _: int) -> str:
-        folders = case.files[0].relative_to(root).parent.parts
+        folders = case.first_file.relative_to(root).parent.parts
         return "_".join(folders if case.name in folders else (*folders, case.name))
 
     def with_format(case: Case, _: int) -> str:
-        return case.name + volume_suffix(case.files[0]).replace(".", "_")
+        return case.name + volume_suffix(case.first_file).replace(".", "_")
 
     def with_count(case: Case, index: int) -> str:
         return f"{case.name}_{index + 1}"

@@ -54,7 +54,7 @@ _HEART = (
 
 
 def make_phantom(seed: int, spacing: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray, Grid]:
-    """An image, its mask and their grid. The seed sets the anatomy and, unless given, the spacing."""
+    """Make an image, its mask and their grid. The seed sets the anatomy and, unless given, the spacing in mm."""
     random = np.random.default_rng(seed)
     in_plane, between = random.uniform(1.9, 2.4), random.uniform(2.0, 3.0)
     step = np.array((in_plane, in_plane, between) if spacing is None else spacing, float)

@@ -33,7 +33,7 @@ def group_cases(names: Sequence[str], links: Iterable[tuple[str, str]]) -> list[
 
 
 def make_splits(groups: list[list[str]], count: int, seed: int) -> Splits:
-    """As many folds as asked, or one a group if there are fewer. One group gives none."""
+    """Make as many folds as asked, or one for each group if there are fewer. One group gives none."""
     if len(groups) < 2:
         return Splits(folds=[], groups=groups)
     shuffled = random.Random(seed).sample(groups, len(groups))

@@ -1,1 +1,1 @@
-"""Metrics against a reference, and measures of one mask."""
+"""Scoring predicted masks against references."""

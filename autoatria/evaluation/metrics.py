@@ -9,28 +9,11 @@ from scipy.spatial import KDTree
 
 from autoatria.geometry.box import Box
 from autoatria.geometry.grid import Grid
-from autoatria.storage import Record
+from autoatria.score import Score
 
 # A tree finds near points at once and far ones slowly. For a very wrong mask, a transform of every voxel is cheaper.
 _NEAR_MM = 6
 _VOXELS_A_FAR_SEARCH = 300
-
-
-class Score(Record):
-    """docs/prediction.md defines each metric. Errors are the prediction's value less the reference's."""
-
-    case: str
-    structure: str
-    dice: float
-    jaccard: float
-    hd95_mm: float
-    hausdorff_mm: float
-    assd_mm: float
-    volume_ml: float
-    reference_volume_ml: float
-    volume_error_ml: float
-    diameter_error_mm: float
-    note: str
 
 
 def score_masks(
@@ -62,7 +45,7 @@ def _score(case: str, structure: str, predicted: np.ndarray, reference: np.ndarr
         reference_volume_ml=expected * grid.voxel_ml,
         volume_error_ml=(found - expected) * grid.voxel_ml,
         diameter_error_mm=_diameter(borders[0], grid) - _diameter(borders[1], grid),
-        note=f"Miss: absent from the {' and the '.join(absent)}." if absent else "",
+        note=f"Miss: absent from the {absent[0]}." if len(absent) == 1 else "",
     )
 
 
@@ -71,7 +54,7 @@ def _border(inside: np.ndarray) -> np.ndarray:
 
 
 def _distances(start: np.ndarray, to: np.ndarray, shape: tuple[int, ...], grid: Grid) -> np.ndarray:
-    """From each voxel of `start` to the nearest of `to`, in millimetres."""
+    """Measure from each voxel of `start` to the nearest of `to`, in millimetres."""
     tree, points = KDTree(to * grid.spacing), start * grid.spacing
     distances = tree.query(points, distance_upper_bound=_NEAR_MM)[0]
     is_far = np.isinf(distances)
@@ -85,6 +68,6 @@ def _distances(start: np.ndarray, to: np.ndarray, shape: tuple[int, ...], grid: 
 
 
 def _diameter(border: np.ndarray, grid: Grid) -> float:
-    """From front to back, the outer faces of the voxels included."""
+    """Measure from front to back in millimetres, the outer faces of the voxels included."""
     depths = grid.affine[1, :3]
     return float(np.ptp(border @ depths) + np.abs(depths).sum()) if len(border) else 0.0

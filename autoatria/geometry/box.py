@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 @dataclass(frozen=True, eq=False)
 class Box:
-    """From index `low` up to, not including, `high`. It may reach outside its array."""
+    """A box runs from index `low` up to, not including, `high`. It may reach outside its array."""
 
     low: np.ndarray
     high: np.ndarray
@@ -46,7 +46,7 @@ class Box:
         return tuple(slice(low, high) for low, high in zip(self.low.tolist(), self.high.tolist()))
 
     def within(self, outer: "Box") -> tuple[slice, ...]:
-        """Where this box lies in an array that holds `outer`."""
+        """Give the slices where this box lies in an array that holds `outer`."""
         return self.shifted(-outer.low).slices
 
     def shifted(self, offset: ArrayLike) -> "Box":

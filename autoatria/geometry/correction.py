@@ -36,6 +36,10 @@ class Geometry(Record):
         turn = axis_directions(self.orientation) @ axis_directions(grid.orientation).T
         return Grid.of(grid.shape, self.spacing, turn @ grid.direction, grid.origin)
 
+    def differences_from(self, other: "Geometry") -> str:
+        """Write the settings that would turn `other` into this geometry."""
+        return " ".join(word for word in str(self).split() if word not in str(other).split())
+
     def __str__(self) -> str:
         return f"spacing={','.join(f'{step:g}' for step in self.spacing)} orientation={self.orientation}"
 
@@ -46,3 +50,11 @@ class Correction(Record):
 
     def __str__(self) -> str:
         return f"{self.true} in place of the header's {self.header}"
+
+
+class GeometryNote(Record):
+    """What autoatria recorded of a mask's true geometry. It holds only while the mask has the header that it had."""
+
+    true: Geometry
+    # Format 1 did not say which header a note was about.
+    header: Geometry | None = None

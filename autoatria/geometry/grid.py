@@ -12,7 +12,7 @@ LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def axis_directions(orientation: str) -> np.ndarray:
-    """A unit column in LPS for each letter of an orientation such as 'ASR'."""
+    """Give a unit column in LPS for each letter of an orientation such as 'ASR'."""
     columns = np.array([[(c == high) - (c == low) for c in orientation] for low, high in _LETTERS], float)
     if columns.shape != (3, 3) or np.linalg.det(columns) == 0:
         raise ValueError("give three letters, one each from R/L, A/P and S/I, such as ASR")
@@ -63,7 +63,7 @@ class Grid:
         return "".join(_LETTERS[order.index(axis)][not flipped[order.index(axis)]] for axis in range(3))
 
     def axes_along(self, directions: np.ndarray) -> tuple[tuple[int, ...], tuple[bool, ...]]:
-        """For each column of `directions`: the nearest voxel axis, and whether it runs the other way."""
+        """Give the voxel axis nearest to each column of `directions`, and whether it runs the other way."""
         cosines = directions.T @ self.direction
         order = max(permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum())
         return order, tuple(bool(cosine < 0) for cosine in cosines[range(3), order])
@@ -79,3 +79,12 @@ class Grid:
         """The farthest that one of this grid's voxels lies from the other's voxel of the same index."""
         corners = list(product(*((0, size - 1) for size in self.shape)))
         return float(np.linalg.norm(self.to_patient(corners) - other.to_patient(corners), axis=1).max())
+
+
+def triple(values: object) -> str:
+    """Write sizes along three axes for a message.
+
+    >>> triple((0.625, 0.625, 1.25))
+    '0.625 × 0.625 × 1.25'
+    """
+    return " × ".join(f"{value:.4g}" for value in np.ravel(np.asarray(values)))

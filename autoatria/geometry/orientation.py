@@ -17,7 +17,7 @@ class Turn:
 
     @classmethod
     def to_lps(cls, grid: Grid) -> "Turn":
-        """To the order that the networks see. An oblique scan keeps its tilt."""
+        """Find the turn to the axis order that the networks see. An oblique scan keeps its tilt."""
         return cls(*grid.axes_along(np.eye(3)))
 
     @classmethod
@@ -26,7 +26,7 @@ class Turn:
 
     @property
     def orientation(self) -> str:
-        """Of the voxels that this turns to LPS.
+        """These are the letters of the voxels that this turns to LPS.
 
         >>> Turn((2, 0, 1), (True, True, False)).orientation
         'ASR'

@@ -67,7 +67,7 @@ def resample(
 
 
 def _weights(size: int, centres: np.ndarray, ratio: float) -> np.ndarray:
-    """How much of each source voxel falls in each new one. Past the edge, the last voxel repeats."""
+    """Work out how much of each source voxel falls in each new one. Past the edge, the last voxel repeats."""
     reach = max(ratio, 1) / 2
     centres = np.clip(centres, 0.5, size - 0.5)[:, None]
     edges = np.arange(size)

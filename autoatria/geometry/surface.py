@@ -1,9 +1,13 @@
 """A closed triangle surface, and what can be measured on it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+
+from autoatria.geometry.grid import LPS_TO_RAS
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,19 +38,33 @@ class Surface:
         return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
     def volume_and_centroid(self) -> tuple[float, np.ndarray]:
-        """Of the solid inside. The volume is negative if the surface faces inwards."""
+        """Measure the solid inside, in the points' units. The volume is negative if the surface faces inwards."""
         apex = self.points.mean(axis=0)
         centres = self.centres - apex
         cones = np.einsum("ij,ij->i", centres, self.area_vectors) / 3
         return float(cones.sum()), apex + 0.75 * cones @ centres / cones.sum()
 
     def is_closed(self) -> bool:
-        """Whether every edge is walked exactly once in each direction."""
+        """Tell whether every edge is walked exactly once in each direction."""
         starts, ends = self.triangles.ravel().astype(np.int64), np.roll(self.triangles, -1, axis=1).ravel()
         forward, backward = np.sort(starts * len(self.points) + ends), np.sort(ends * len(self.points) + starts)
         return bool(forward.size and np.array_equal(forward, backward) and np.diff(forward).all())
 
-    def transformed(self, affine: np.ndarray) -> "Surface":
+    def transformed(self, affine: np.ndarray) -> Self:
         mirrors = np.linalg.det(affine[:3, :3]) < 0
         points = self.points @ affine[:3, :3].T + affine[:3, 3]
-        return Surface(points, self.triangles[:, ::-1] if mirrors else self.triangles)
+        return replace(self, points=points, triangles=self.triangles[:, ::-1] if mirrors else self.triangles)
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh(Surface):
+    """A structure's surface in patient millimetres, with whatever is known at its points and of it as a whole."""
+
+    label: int
+    # LPS or RAS.
+    frame: str = "LPS"
+    point_data: Mapping[str, np.ndarray] = field(default_factory=dict)
+    field_data: Mapping[str, float] = field(default_factory=dict)
+
+    def in_frame(self, frame: str) -> "Mesh":
+        return self if frame == self.frame else replace(self.transformed(LPS_TO_RAS), frame=frame)

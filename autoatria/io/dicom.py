@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from autoatria.errors import UserError, raise_together, reading
+from autoatria.errors import UserError, blaming_file, raise_together
 from autoatria.geometry.grid import Grid
+from autoatria.io.files import check_is_file
 from autoatria.io.volume import Volume, check_size, colour_error, pick_volume
 
 # What tells apart the volumes of one series: a name for it, then its tags in classic and enhanced files.
@@ -55,7 +56,7 @@ class Series:
 
     @property
     def is_volume(self) -> bool:
-        """False for single images, and for scouts: a few slices in each of two or three perpendicular planes."""
+        """Single images are no volume, nor are scouts: a few slices in each of two or three perpendicular planes."""
         normals = np.array([np.cross(piece.axes[:3], piece.axes[3:]) for piece in self.slices])
         cosines = np.abs(normals @ normals[0])
         is_parallel, is_across = cosines > 0.99, cosines < 0.1
@@ -68,9 +69,10 @@ class Series:
 
 
 def is_dicom(path: Path) -> bool:
+    check_is_file(path)
     if path.suffix.lower() in (".dcm", ".ima"):
         return True
-    with reading(path, "DICOM"), path.open("rb") as file:
+    with blaming_file(path, "DICOM"), path.open("rb") as file:
         start = file.read(132)
     # A copy cut off this early has no mark yet, but a PACS's file names have no other suffix than a number.
     return start[128:] == b"DICM" or (not any(start) and len(start) < 132 and not path.suffix[1:].isalpha())
@@ -110,7 +112,7 @@ def _read_header(path: Path) -> tuple[tuple[str, str], str, list[Slice]]:
     import pydicom
 
     # pydicom's warnings quote the values of tags.
-    with reading(path, "DICOM"), warnings.catch_warnings(action="ignore"):
+    with blaming_file(path, "DICOM"), warnings.catch_warnings(action="ignore"):
         header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
         if "Rows" not in header:
             kind = header.file_meta.get("MediaStorageSOPClassUID")
@@ -174,7 +176,7 @@ def read_series(series: Series, choice: int | None) -> Volume:
     for place, piece in enumerate(slices):
         places[piece.path][piece.frame] = place
     for path, frames in places.items():
-        with reading(path, "DICOM"), warnings.catch_warnings(action="ignore"):
+        with blaming_file(path, "DICOM"), warnings.catch_warnings(action="ignore"):
             for place, pixels in zip(frames.values(), iter_pixels(path, indices=list(frames)), strict=True):
                 slope, intercept = slices[place].rescale
                 voxels[:, :, place] = pixels.T * slope + intercept

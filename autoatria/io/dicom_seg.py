@@ -22,7 +22,7 @@ def require_highdicom() -> None:
 
 
 def write_dicom_seg(path: Path, mask: np.ndarray, names: Mapping[int, str], slices: Sequence[Slice]) -> None:
-    """`slices` are those of the scan, in the order of the mask's last axis."""
+    """Write a mask so that it refers to its scan's `slices`, which are in the order of the mask's last axis."""
     import highdicom
     import pydicom
     from pydicom.sr.codedict import codes

@@ -2,10 +2,11 @@
 
 import os
 import re
+import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from autoatria.errors import reading
+from autoatria.errors import UserError, blaming_file
 
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
 SUFFIXES = (*NIFTI_SUFFIXES, ".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
@@ -18,7 +19,8 @@ def volume_suffix(path: Path) -> str:
 
 
 def stem(path: Path) -> str:
-    """
+    """Give a file's name without the suffix of its format.
+
     >>> stem(Path("case 1.2.NII.GZ"))
     'case 1.2'
     """
@@ -31,7 +33,7 @@ def is_litter(name: str) -> bool:
 
 
 def entries(folder: Path) -> list[Path]:
-    with reading(folder, "folder"):
+    with blaming_file(folder, "folder"):
         return sorted(path for path in folder.iterdir() if not is_litter(path.name))
 
 
@@ -41,26 +43,57 @@ def child(folder: Path, *names: str) -> Path | None:
     return next((found[name.lower()] for name in names if name.lower() in found), None)
 
 
-def walk(root: Path, is_skipped: Callable[[Path], bool] = lambda folder: False) -> Iterator[Path]:
-    """Every file under a folder, in a fixed order, through links but not round in circles."""
-    seen = set()
-    for folder, folders, names in os.walk(root, followlinks=True):
-        seen.add(Path(folder).resolve())
-        inner = (Path(folder, name) for name in sorted(folders) if not is_litter(name))
-        folders[:] = [path.name for path in inner if path.resolve() not in seen and not is_skipped(path)]
-        yield from (Path(folder, name) for name in sorted(names) if not is_litter(name))
+def is_folder(path: Path) -> bool:
+    """Answer False, and raise nothing, for what can't be looked at."""
+    return os.path.isdir(path)  # noqa: PTH112
+
+
+def check_is_file(path: Path) -> None:
+    """Refuse what is no plain file before it is opened, since opening a pipe would wait for ever."""
+    if path.is_symlink() and not os.path.exists(path):  # noqa: PTH110
+        raise UserError(path, "it is a link that leads nowhere, or back to itself", "Mend the link, or remove it.")
+    with blaming_file(path, "data"):
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise UserError(path, "it is a pipe, socket or device, not a file", "Move it out of the folder.")
+
+
+def walk(
+    root: Path, is_skipped: Callable[[Path], bool] = lambda folder: False, problems: list[UserError] | None = None
+) -> Iterator[Path]:
+    """Yield every file under a folder in a fixed order, through links but not round in circles.
+
+    A folder or entry that can't be read is added to `problems`, or raised if there is no such list.
+    """
+    seen, waiting = set(), [root]
+    while waiting:
+        path = waiting.pop()
+        try:
+            with blaming_file(path, "folder"):
+                if not is_folder(path):
+                    # A file that is named as a scan is a case, and fails as one when it is read.
+                    if not volume_suffix(path):
+                        check_is_file(path)
+                    yield path
+                elif path.resolve() not in seen and (path == root or not is_skipped(path)):
+                    seen.add(path.resolve())
+                    waiting += sorted(entries(path), key=lambda entry: (is_folder(entry), entry), reverse=True)
+        except UserError as error:
+            if problems is None:
+                raise
+            problems.append(error)
 
 
 def text_header(path: Path) -> str:
     """The lines at the top of an NRRD or MetaImage file."""
-    with reading(path, "NRRD or MetaImage"), path.open("rb") as file:
+    check_is_file(path)
+    with blaming_file(path, "NRRD or MetaImage"), path.open("rb") as file:
         return re.split(rb"\r?\n\r?\n|= LOCAL", file.read(_HEADER_BYTES), maxsplit=1)[0].decode(errors="replace")
 
 
 def with_data_file(path: Path) -> tuple[Path, ...]:
-    """A file, and the one that holds its voxels if it is a detached header."""
+    """List a file, and the one that holds its voxels if it is a detached header."""
     if path.suffix.lower() not in (".nhdr", ".mhd"):
         return (path,)
     named = re.search(r"^(?:data ?file:|ElementDataFile *=) *(\S.*?)\s*$", text_header(path), re.MULTILINE)
     data = path.parent / named[1] if named else path
-    return (path, data) if data != path and data.is_file() else (path,)
+    return (path, data) if data != path and data.exists() else (path,)

@@ -9,7 +9,8 @@ import numpy as np
 import SimpleITK as sitk
 from SimpleITK import Image
 
-from autoatria.errors import UserError, reading
+from autoatria.errors import UserError, blaming_file
+from autoatria.flags import Flag
 from autoatria.geometry.grid import Grid
 from autoatria.io.files import text_header
 from autoatria.io.volume import Volume, check_size, colour_error, pick_volume
@@ -45,8 +46,8 @@ def read_segments(path: Path, values: Mapping[str, int]) -> Volume:
     for name, inside in sorted(wanted, key=lambda segment: -np.count_nonzero(segment[1])):
         covered, counts = np.unique(mask[inside], return_counts=True)
         flags += [
-            f"Segments '{names[other]}' and '{name}' overlap in {voxels} voxels, which went to the smaller."
-            for other, voxels in zip(covered.tolist(), counts)
+            Flag.of("segments_overlap", name, other=names[other], voxels=voxels)
+            for other, voxels in zip(covered.tolist(), counts.tolist())
             if other not in (0, values[name])
         ]
         mask[inside] = values[name]
@@ -56,7 +57,7 @@ def read_segments(path: Path, values: Mapping[str, int]) -> Volume:
 def _segments(path: Path) -> list[tuple[str, int, int]]:
     fields = dict(re.findall(r"^(Segment\d+_\w+):=(.*?)\r?$", text_header(path), re.MULTILINE))
     numbers = takewhile(lambda number: f"Segment{number}_Name" in fields, count())
-    with reading(path, "NRRD"):
+    with blaming_file(path, "NRRD"):
         # Before Slicer 4.11 each segment had a layer of its own, and the value 1.
         return [
             (
@@ -69,11 +70,11 @@ def _segments(path: Path) -> list[tuple[str, int, int]]:
 
 
 def open_header(path: Path) -> sitk.ImageFileReader:
-    """A reader that has seen the header, whose size is within the limit."""
+    """Give a reader that has seen the header, and refuse a size past the limit."""
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.SetImageIO("NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
-    with reading(path, "NRRD or MetaImage"):
+    with blaming_file(path, "NRRD or MetaImage"):
         reader.ReadImageInformation()
     size, components = reader.GetSize(), reader.GetNumberOfComponents()
     check_size(path, size if components == 1 else (*size, components))
@@ -87,8 +88,8 @@ def _has_byte_components(path: Path) -> bool:
 
 
 def _read_stack(path: Path) -> tuple[np.ndarray, Grid]:
-    """All of a file's volumes, indexed [volume, i, j, k]."""
-    with reading(path, "NRRD or MetaImage"):
+    """Read all of a file's volumes, indexed [volume, i, j, k]."""
+    with blaming_file(path, "NRRD or MetaImage"):
         image = open_header(path).Execute()
     unit = re.search(r'^space units: *"(\w+)"', text_header(path), re.MULTILINE)
     return _unpacked(image, _MILLIMETRES_PER_UNIT.get(unit[1].lower(), 1.0) if unit else 1.0)

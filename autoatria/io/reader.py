@@ -1,5 +1,6 @@
 """The one reader: any supported file or DICOM series to a checked image or mask."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,78 +8,81 @@ from pathlib import Path
 
 import numpy as np
 
-from autoatria.errors import UserError, raise_together, reading
+from autoatria.errors import UserError, raise_together
+from autoatria.flags import Flag
 from autoatria.geometry.box import Box
 from autoatria.geometry.grid import Grid
 from autoatria.geometry.orientation import Turn
 from autoatria.geometry.values import values_in
 from autoatria.io import dicom
-from autoatria.io.files import NIFTI_SUFFIXES, SUFFIXES, volume_suffix, walk, with_data_file
-from autoatria.io.nifti import check_nifti_size, read_nifti
+from autoatria.io.files import NIFTI_SUFFIXES, SUFFIXES, check_is_file, is_folder, volume_suffix, walk, with_data_file
+from autoatria.io.nifti import open_nifti_header, read_nifti
 from autoatria.io.volume import Volume, check_grid
 
 # A path is a volume file, a multi-frame DICOM file, or a folder that holds one DICOM volume.
-Source = Path | dicom.Series | Volume
+ScanSource = Path | dicom.Series | Volume
 
 MAX_LABELS = 255
 _ROUNDING_VOXELS = 0.1
 _ROUNDING_LABEL = 0.01
 
 
-def source_files(source: Source) -> tuple[Path, ...]:
+def source_files(source: ScanSource) -> tuple[Path, ...]:
     if isinstance(source, Volume):
         return ()
     if isinstance(source, dicom.Series):
         return source.files
-    return tuple(walk(source)) if source.is_dir() else with_data_file(source)
+    return tuple(walk(source)) if is_folder(source) else with_data_file(source)
 
 
-def check_header(source: Source) -> None:
-    """Refuse an empty or oversized file at once, before it is hashed and before any slow library loads."""
+def check_header(source: ScanSource) -> None:
+    """Refuse an empty or oversized file at once, before it is hashed and before any network loads."""
     if not isinstance(source, Path):
         return
-    if re.search(r"[\ud800-\udfff]", str(source.resolve())):
+    if re.search(r"[\ud800-\udfff]", os.path.realpath(source)):
         raise UserError(source, "its path is not UTF-8 text", "Rename it.")
-    with reading(source, "data"):
-        if source.stat().st_size == 0 and source.is_file():
-            raise UserError(source, "the file is empty", "Copy or export it again.")
-    if source.is_dir() or not volume_suffix(source):
+    if is_folder(source):
+        return
+    check_is_file(source)
+    if source.stat().st_size == 0:
+        raise UserError(source, "the file is empty", "Copy or export it again.")
+    if not volume_suffix(source):
         return
     if volume_suffix(source) in NIFTI_SUFFIXES:
-        check_nifti_size(source)
+        open_nifti_header(source)
     else:
         from autoatria.io.itk import open_header
 
+        check_is_file(with_data_file(source)[-1])
         open_header(source)
 
 
-def read_image(source: Source, choice: int | None = None) -> Volume:
-    """`choice` picks among the time points or echoes of a source that has several."""
+def read_image(source: ScanSource, choice: int | None = None) -> Volume:
+    """Read and check a scan. `choice` picks among the time points or echoes of a source that has several."""
     volume = _read(source, choice)
     voxels = volume.voxels
     if not (np.isfinite(voxels.min()) and np.isfinite(voxels.max())):
         finite = np.isfinite(voxels)
         missing = voxels.size - np.count_nonzero(finite)
         np.copyto(voxels, voxels.min(where=finite, initial=np.inf), where=~finite)
-        flag = f"{missing} voxels were NaN or infinite and were filled with the darkest value: check the scan."
-        volume = replace(volume, flags=(*volume.flags, flag))
+        volume = replace(volume, flags=(*volume.flags, Flag.of("not_finite", voxels=int(missing))))
     if voxels.min() == voxels.max():
         raise UserError(source, "the image is constant: every voxel has one value", "Export it again.")
     return volume
 
 
-def segment_labels(path: Path) -> dict[str, int]:
+def segment_labels(path: Path | Volume) -> dict[str, int]:
     """The named segments of a Slicer segmentation, from its header. Other masks have none."""
-    if not volume_suffix(path).endswith((".nrrd", ".nhdr")):
+    if isinstance(path, Volume) or not volume_suffix(path).endswith((".nrrd", ".nhdr")):
         return {}
     from autoatria.io import itk
 
     return itk.segment_labels(path)
 
 
-def read_mask(path: Path, segments: Mapping[str, int] | None = None) -> Volume:
-    """Whole, unsigned labels. `segments` says which Slicer segments to take, and under which values."""
-    if own := segment_labels(path):
+def read_mask(path: Path | Volume, segments: Mapping[str, int] | None = None) -> Volume:
+    """Read whole, unsigned labels. `segments` says which Slicer segments to take, and under which values."""
+    if isinstance(path, Path) and (own := segment_labels(path)):
         from autoatria.io.itk import read_segments
 
         volume = read_segments(path, segments or distinct_values([own]))
@@ -99,7 +103,7 @@ def read_mask(path: Path, segments: Mapping[str, int] | None = None) -> Volume:
 
 
 def distinct_values(files: list[dict[str, int]], taken: Mapping[str, int] | None = None) -> dict[str, int]:
-    """One value a segment name, in any letter case: Slicer's own, unless another name has it."""
+    """Give each segment name, in any letter case, one value: Slicer's own, unless another name has it."""
     values = dict(taken or {})
     for segments in files:
         for name, value in segments.items():
@@ -109,7 +113,7 @@ def distinct_values(files: list[dict[str, int]], taken: Mapping[str, int] | None
 
 
 def on_grid(volume: Volume, grid: Grid, subject: object, partner: object) -> np.ndarray:
-    """A volume's voxels in the order of `grid`. Only rounding and axis order may differ.
+    """Give a volume's voxels in the order of `grid`. Only rounding and axis order may differ.
 
     Slicer crops its segmentations, so those may cover just a part of the grid.
     """
@@ -134,7 +138,7 @@ def on_grid(volume: Volume, grid: Grid, subject: object, partner: object) -> np.
     return whole
 
 
-def _read(source: Source, choice: int | None) -> Volume:
+def _read(source: ScanSource, choice: int | None) -> Volume:
     check_header(source)
     # Each library loads only when a file needs it.
     if isinstance(source, Volume):

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from autoatria.errors import UserError
-from autoatria.geometry.correction import Geometry
+from autoatria.flags import Flag
+from autoatria.geometry.correction import GeometryNote
 from autoatria.geometry.grid import Grid
 
 MAX_VOXELS = 2**30
@@ -18,13 +19,15 @@ MAX_SHEAR = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Volume:
+    """The voxels of one file in its own axis order, with the geometry that its header states."""
+
     voxels: np.ndarray
     grid: Grid
-    flags: tuple[str, ...] = ()
+    flags: tuple[Flag, ...] = ()
     # A mask takes both of a NIfTI scan's transforms from here, so that it overlays in every viewer.
     nifti_header: Any = None
     # Our own masks say in their header what its true geometry is.
-    declared: Geometry | None = None
+    note: GeometryNote | None = None
     names: dict[int, str] = field(default_factory=dict)
     # Of a DICOM scan, in the order of the last axis.
     slices: tuple[Any, ...] = ()
@@ -34,7 +37,7 @@ class Volume:
 
 
 def check_size(subject: object, shape: Sequence[int]) -> None:
-    """Call this with the header's word, before any voxel is read. Axes past the third are time points."""
+    """Refuse a size past the limit, before any voxel is read. Axes past the third are time points."""
     size = " × ".join(map(str, shape))
     if math.prod(map(int, shape)) > MAX_VOXELS or max(shape[:3], default=0) > MAX_SIDE:
         cause = f"its {size} voxels are past the limit of {MAX_VOXELS:,}, or {MAX_SIDE} along one axis"
@@ -56,7 +59,7 @@ def colour_error(subject: object) -> UserError:
 
 
 def pick_volume(subject: object, count: int, choice: int | None, kinds: str = "time points") -> int:
-    """Which of a file's volumes to read. A file with only one ignores the setting."""
+    """Decide which of a file's volumes to read. A file with only one ignores the setting."""
     if count == 1:
         return 0
     if choice is None or choice >= count:

@@ -3,13 +3,14 @@
 import re
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from autoatria.geometry.grid import Grid
 from autoatria.planning.fingerprint import CasePrint
-from autoatria.planning.preprocess import Scan
+from autoatria.scans.scan import Scan
 from autoatria.storage import atomic
 
 
@@ -36,7 +37,7 @@ class Cache:
         return all(self.lookup(case, name) is not None for name in names)
 
     def lookup(self, case: CasePrint, name: str) -> np.ndarray | None:
-        """None if the array is missing or cut off."""
+        """Give None if the array is missing or cut off."""
         try:
             return self.read(case, name)
         except (OSError, ValueError, EOFError):
@@ -47,12 +48,14 @@ class Cache:
             np.save(partial, np.ascontiguousarray(array))
 
     def read(self, case: CasePrint, name: str) -> np.ndarray:
-        """Mapped anew on each call, so that a process never holds the pages of every case."""
+        """Map the array anew on each call, so that a process never holds the pages of every case."""
         return np.load(self._path(case, name), mmap_mode="r")
 
     def scan(self, case: CasePrint) -> Scan:
         channels = [self.read(case, f"image_{index}") for index in range(len(case.limits))]
-        return Scan(channels, np.array(case.spacing), case.limits)
+        scan = Scan.of(channels, Grid.of(case.shape, case.spacing, np.eye(3)), case.limits)
+        # If the plan equalises scans, it did so before it cached them.
+        return replace(scan, is_equalised=True)
 
     def signatures(self, cases: Iterable[CasePrint]) -> np.ndarray:
         return np.stack([np.array(self.read(case, "signature")) for case in cases])

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from scipy import ndimage
 
 from autoatria.geometry.box import Box
 from autoatria.geometry.resample import resample
-from autoatria.planning.preprocess import Scan
+from autoatria.scans.scan import Scan
 
 _SIDE = 20
 _SKETCH_BITS = 1024
@@ -17,7 +18,7 @@ SAME_SCAN = 0.8
 
 
 def signature(scan: Scan, mask: np.ndarray) -> np.ndarray:
-    """Two thumbnails of fine detail: the whole scan, and the structures' surroundings, which survive a crop."""
+    """Make two thumbnails of fine detail: the whole scan, and the structures' surroundings, which survive a crop."""
     views = [(np.zeros(3), np.array(scan.shape, float))]
     if box := Box.bounding(mask):
         # Moments barely move when a mask is drawn again; its bounding box does.
@@ -35,21 +36,25 @@ def signature(scan: Scan, mask: np.ndarray) -> np.ndarray:
 
 
 def find_duplicates(names: Sequence[str], signatures: np.ndarray) -> list[tuple[str, str, float]]:
-    """Pairs of cases whose thumbnails correlate as only one scan's do."""
+    """List the pairs of cases whose thumbnails correlate as only one scan's do."""
     likeness = np.maximum(*(view @ view.T for view in signatures.transpose(1, 0, 2)))
     pairs = np.argwhere(np.triu(likeness, 1) > SAME_SCAN)
     return [(names[first], names[second], float(likeness[first, second])) for first, second in pairs]
 
 
 def sketches(signatures: np.ndarray) -> list[str]:
-    """A few signs of random sums for each signature: enough to know the scan again, too few to picture it."""
+    """Take a few signs of random sums of each signature: enough to know the scan again, too few to picture it."""
+    return [np.packbits(views @ _directions() > 0).tobytes().hex() for views in signatures]
+
+
+@cache
+def _directions() -> np.ndarray:
     bits = np.frombuffer(hashlib.shake_128(b"autoatria").digest(_SIDE**3 * _SKETCH_BITS // 8), np.uint8)
-    directions = np.unpackbits(bits).reshape(-1, _SKETCH_BITS).astype(np.float32) - 0.5
-    return [np.packbits(views @ directions > 0).tobytes().hex() for views in signatures]
+    return np.unpackbits(bits).reshape(-1, _SKETCH_BITS).astype(np.float32) - 0.5
 
 
 def seen_before(own: Sequence[str], earlier: Sequence[str]) -> np.ndarray:
-    """For each of `own` sketches, whether its scan is among the `earlier` ones."""
+    """Tell for each of `own` sketches whether its scan is among the `earlier` ones."""
 
     def signs(texts: Sequence[str]) -> np.ndarray:
         bits = np.unpackbits(np.frombuffer(bytes.fromhex("".join(texts)), np.uint8)).reshape(-1, 2, _SKETCH_BITS)

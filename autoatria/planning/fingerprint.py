@@ -53,7 +53,7 @@ class CasePrint(Stored):
 
     @property
     def box(self) -> Box:
-        """Around the structures, or around the scan if it has none."""
+        """This box lies around the structures, or around the scan if it has none."""
         return Box(*map(np.array, self.bounds)) if self.bounds else Box.whole(self.shape)
 
 

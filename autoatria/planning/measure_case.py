@@ -2,24 +2,21 @@
 
 import numpy as np
 
-from autoatria.datasets.loading import Loaded
 from autoatria.geometry.box import Box
 from autoatria.geometry.correction import Geometry
 from autoatria.geometry.morphology import filled, pieces
 from autoatria.geometry.values import label_boxes
 from autoatria.planning.fingerprint import CasePrint, Intensities, StructurePrint
-from autoatria.planning.preprocess import Scan, thinned
+from autoatria.scans.scan import Scan, thinned
 
 
-def fingerprint_case(
-    name: str, key: str, loaded: Loaded, scan: Scan, mask: np.ndarray, flags: tuple[str, ...]
-) -> CasePrint:
+def fingerprint_case(name: str, key: str, scan: Scan, mask: np.ndarray) -> CasePrint:
     structures = {}
     for label, box in label_boxes(mask).items():
         inside = mask[box.slices] == label
         voxels = np.count_nonzero(inside)
         structures[label] = StructurePrint(
-            volume_ml=voxels * loaded.grid.voxel_ml,
+            volume_ml=voxels * scan.grid.voxel_ml,
             extent_mm=tuple(scan.spacing * box.shape),
             outside_largest_component=1 - pieces(inside)[1].max() / voxels,
             in_holes=np.count_nonzero(filled(inside) & (mask[box.slices] == 0)) / voxels,
@@ -30,8 +27,8 @@ def fingerprint_case(
         {
             "name": name,
             "key": key,
-            "header": Geometry.of(loaded.stored.grid),
-            "correction": loaded.correction,
+            "header": Geometry.of(scan.file.grid),
+            "correction": scan.correction,
             "shape": scan.shape,
             "spacing": scan.spacing.tolist(),
             "limits": scan.limits,
@@ -39,6 +36,6 @@ def fingerprint_case(
             "structure_intensities": [Intensities.of(values) for values in labelled],
             "structures": structures,
             "bounds": outer and (outer.low.tolist(), outer.high.tolist()),
-            "flags": [*dict.fromkeys((*loaded.stored.flags, *flags))],
+            "flags": [str(flag) for flag in scan.flags],
         }
     )

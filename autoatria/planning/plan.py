@@ -5,9 +5,12 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from autoatria.geometry.correction import Correction
+from autoatria.geometry.grid import triple
+from autoatria.scans.location import Centre
+from autoatria.scans.network_input import Channel
 from autoatria.settings import Millimetres, Voxels
 from autoatria.storage import Record, Stored
 
@@ -18,7 +21,6 @@ HEADING = """\
 
 
 Fit = Literal["resample", "crop", "native", "resize"]
-Centre = Literal["box", "barycentre"]
 
 
 class CleanUp(Record):
@@ -37,20 +39,6 @@ class Structure(Record):
     # Whether the training masks have it in parts, as with separate veins.
     several_pieces: bool = False
     clean_up: CleanUp
-
-
-class Hounsfield(Record):
-    """CT values mean the same in every scan, so the training structures fix their scaling."""
-
-    window: tuple[float, float]
-    mean: float
-    std: PositiveFloat
-
-
-class Channel(Record):
-    name: str
-    hounsfield: Hounsfield | None = None
-    z_score_over: Literal["crop", "scan"] = "crop"
 
 
 class Stage(Record):
@@ -105,13 +93,13 @@ class Plan(Stored):
     mark_overlap: bool = False
 
     @property
+    def stages(self) -> dict[Literal["locator", "roi"], Stage]:
+        return {"locator": self.locator, "roi": self.roi} if self.locator else {"roi": self.roi}
+
+    @property
     def labels(self) -> dict[str, tuple[int, ...]]:
         return {structure.name: (structure.label, *structure.merged) for structure in self.structures}
 
     @property
     def names(self) -> dict[int, str]:
         return {structure.label: structure.name for structure in self.structures}
-
-
-def triple(values: object) -> str:
-    return " × ".join(f"{value:.4g}" for value in np.ravel(np.asarray(values)))

@@ -2,19 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from os import PathLike
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from autoatria.datasets.corrections import ReadingSettings
 from autoatria.datasets.labels import LabelText
 from autoatria.errors import UserError
+from autoatria.geometry.grid import triple
 from autoatria.planning.fingerprint import Fingerprint
-from autoatria.planning.plan import Centre, Channel, CleanUp, Fit, Hounsfield, Plan, Stage, Structure, triple
+from autoatria.planning.plan import CleanUp, Fit, Plan, Stage, Structure
 from autoatria.planning.topology import coarsened, fixed_stage, lay_out
-from autoatria.settings import AnyCase, Fraction, Millimetres, Voxels, checked, merged, preset_layers
+from autoatria.scans.location import Centre
+from autoatria.scans.network_input import Channel, Hounsfield
+from autoatria.scans.true_geometry import InputSettings
+from autoatria.settings import AnyCase, Fraction, Millimetres, Voxels, WorkerSettings, checked, merged, preset_layers
 from autoatria.storage import Record
 
 _AIR_HU = (-3100, -700)
@@ -47,7 +50,7 @@ class CleanUpRule(Record):
     tolerance: Fraction
 
 
-class PlannerSettings(ReadingSettings):
+class PlannerSettings(InputSettings, WorkerSettings):
     """`planners/default.yaml` explains each setting."""
 
     labels: LabelText | None
@@ -63,12 +66,12 @@ class PlannerSettings(ReadingSettings):
     overwrite: bool = False
 
 
-def load_planner(planner: str | Path, settings: Mapping[str, Any]) -> PlannerSettings:
+def load_planner(planner: str | PathLike[str], settings: Mapping[str, Any]) -> PlannerSettings:
     return checked(PlannerSettings, merged(*preset_layers("planner", planner), settings), f"planner={planner}")
 
 
 def is_planner_setting(key: str) -> bool:
-    """`roi` and `locator` head keys of the trainer too."""
+    """Tell a planner's dotted key from a trainer's. `roi` and `locator` head keys of both."""
     head, _, rest = key.partition(".")
     rules: dict[str, type[Record]] = {"roi": RoiRule, "locator": LocatorRule}
     return rest in rules[head].model_fields if head in rules else head in PlannerSettings.model_fields

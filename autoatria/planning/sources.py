@@ -24,16 +24,18 @@ class Stamp(Record):
         return untouched or digest_files([path]) == self.digest
 
 
-class Sources(Stored):
+class DatasetFiles(Stored):
+    """The files that a work folder was planned from."""
+
     root: str
     files: dict[str, Stamp]
     # The entries of each folder of cases.
     folders: dict[str, list[str]]
 
     @classmethod
-    def of(cls, root: Path, dataset: Dataset, stamps: dict[Path, Stamp]) -> "Sources":
+    def of(cls, root: Path, dataset: Dataset, stamps: dict[Path, Stamp]) -> "DatasetFiles":
         stamps = stamps | {path: Stamp.of(path) for path in dataset.manifests}
-        masks = {case.masks[0].path.parent: case.name for case in dataset.cases}
+        masks = {path.parent: case.name for case in dataset.cases if isinstance(path := case.masks[0].path, Path)}
         folders = {folder.parent if folder.name == name else folder for folder, name in masks.items()}
         return cls(
             root=str(root.absolute()),
@@ -42,7 +44,10 @@ class Sources(Stored):
         )
 
     def changed(self) -> list[str]:
-        """Nothing, if the dataset is out of reach: a work folder may move to a machine without it."""
+        """List the files that differ now.
+
+        None does if the dataset is out of reach, since a work folder may move to a machine without it.
+        """
         if not any(Path(name).exists() for name in self.files):
             return []
         return [name for name, stamp in self.files.items() if not stamp.holds_for(Path(name))]

@@ -1,9 +1,8 @@
 """Reading every case once: check it, fingerprint it and cache it."""
 
-import os
-from collections import Counter, deque
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,53 +10,36 @@ import numpy as np
 from autoatria import console
 from autoatria.datasets.case import Case, Dataset
 from autoatria.datasets.labels import Labelling, default_name
-from autoatria.datasets.loading import load_reference, load_scan
-from autoatria.errors import UserError, as_user_error, raise_together
-from autoatria.geometry.orientation import Turn
+from autoatria.errors import UserError, raise_together, stopping_at_full_disk
 from autoatria.planning.cache import Cache
 from autoatria.planning.duplicates import signature
 from autoatria.planning.fingerprint import CasePrint, Fingerprint
 from autoatria.planning.measure_case import fingerprint_case
 from autoatria.planning.planner import PlannerSettings
-from autoatria.planning.preprocess import Scan
-from autoatria.planning.sources import Sources, Stamp
+from autoatria.planning.sources import DatasetFiles, Stamp
+from autoatria.scans.loading import load_labelled
 from autoatria.storage import digest
+from autoatria.workers import Lost, Workers, worker_count
 
-_MAX_THREADS = 4
 
-
-def survey(root: Path, dataset: Dataset, settings: PlannerSettings, cache: Cache) -> tuple[Fingerprint, Sources]:
-    """Raises one error that lists every problem in the dataset."""
-    labelling = Labelling.of(dataset, settings.labels)
-    how_read = digest(
-        asdict(labelling), settings.spacing, settings.orientation, settings.volume, *["clahe"] * settings.clahe
-    )
-
-    def examine(case: Case) -> tuple[CasePrint, dict[Path, Stamp]]:
-        case.check_headers()
-        stamps = {path: Stamp.of(path) for path in case.files}
-        contents = [stamp.digest for stamp in stamps.values()]
-        key = f"case-{digest(case.name, contents, [mask.means for mask in case.masks], how_read)}"
-        return cache.find(key) or _cache_case(case, key, settings, labelling, cache), stamps
+def survey(
+    root: Path, dataset: Dataset, settings: PlannerSettings, cache: Cache, workers: Workers
+) -> tuple[Fingerprint, DatasetFiles]:
+    """Examine every case, and raise one error that lists every problem in the dataset."""
+    labelling, answers = Labelling.of(dataset, settings.labels), {}
+    task, count = partial(_examine, settings, labelling, cache), worker_count(settings.workers, len(dataset.cases))
+    with console.progress("Reading") as report:
+        for index, answer in workers.map(task, dataset.cases, count, settings.timeout):
+            answers[index] = answer
+            report(len(answers) / len(dataset.cases), dataset.cases[index].name)
 
     cases, stamps, problems = [], {}, list(dataset.problems)
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
-    try:
-        with console.progress("Reading") as report:
-            jobs = deque(pool.submit(examine, case) for case in dataset.cases)
-            for done, case in enumerate(dataset.cases, 1):
-                try:
-                    found, own_stamps = jobs.popleft().result()
-                    cases.append(found)
-                    stamps.update(own_stamps)
-                except OSError:
-                    raise
-                except Exception as error:
-                    problems.append(as_user_error(case.channels[0], error))
-                report(done / len(dataset.cases), case.name)
-    finally:
-        pool.shutdown(cancel_futures=True)
-
+    for index, case in enumerate(dataset.cases):
+        if isinstance(own := answers[index], Lost):
+            problems.append(own.error(case.channels[0]))
+        else:
+            cases.append(own[0])
+            stamps.update(own[1])
     problems += _channel_problems(dataset)
     names = _structure_names(root, cases, labelling, bool(settings.labels), problems) if cases else {}
     raise_together(root, problems)
@@ -65,19 +47,30 @@ def survey(root: Path, dataset: Dataset, settings: PlannerSettings, cache: Cache
     fingerprint = Fingerprint(
         layout=dataset.layout, names=names, merged=merged, modalities=dataset.modalities, cases=cases
     )
-    return fingerprint, Sources.of(root, dataset, stamps)
+    return fingerprint, DatasetFiles.of(root, dataset, stamps)
 
 
-def _cache_case(case: Case, key: str, settings: PlannerSettings, labelling: Labelling, cache: Cache) -> CasePrint:
-    loaded = load_scan(case, settings)
-    reference, flags = load_reference(case, loaded, labelling)
-    scan = Scan.of(loaded.channels, loaded.grid)
-    mask = np.ascontiguousarray(Turn.to_lps(loaded.grid).apply(reference))
+def _examine(
+    settings: PlannerSettings, labelling: Labelling, cache: Cache, case: Case
+) -> tuple[CasePrint, dict[Path, Stamp]]:
+    """Find a case in the cache, or else read it and put it there. This runs in a worker."""
+    case.check_headers()
+    stamps = {path: Stamp.of(path) for path in case.files}
+    how_read = [asdict(labelling), settings.spacing, settings.orientation, settings.volume]
+    if settings.clahe:
+        how_read.append("clahe")
+    contents = [stamp.digest for stamp in stamps.values()]
+    key = f"case-{digest(case.name, contents, [mask.means for mask in case.masks], digest(*how_read))}"
+    if found := cache.find(key):
+        return found, stamps
+    scan, mask = load_labelled(case, settings, labelling)
+    mask = np.ascontiguousarray(mask)
     likeness = signature(scan, mask)
     scan = scan.equalised() if settings.clahe else scan
-    found = fingerprint_case(case.name, key, loaded, scan, mask, flags)
-    cache.store(found, scan, mask, likeness)
-    return found
+    found = fingerprint_case(case.name, key, scan, mask)
+    with stopping_at_full_disk():
+        cache.store(found, scan, mask, likeness)
+    return found, stamps
 
 
 def _channel_problems(dataset: Dataset) -> list[UserError]:

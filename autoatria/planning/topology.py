@@ -31,7 +31,7 @@ def lay_out(spacing: ArrayLike, size_mm: ArrayLike, max_levels: int = 5) -> Stag
 
 
 def fixed_stage(spacing: ArrayLike, shape: ArrayLike, halvings: int, fit: Fit) -> Stage:
-    """A grid of a stated shape, with every axis halved alike."""
+    """Lay out a grid of a stated shape in voxels, with every axis halved alike."""
     step = np.asarray(spacing).round(5)
     size = (step * shape).round(5)
     levels = {"strides": [(2, 2, 2)] * halvings, "kernels": [(3, 3, 3)] * halvings}

@@ -47,15 +47,16 @@ class WorkFolder:
         # Exists while planning replaces its files, so that a kill can't leave a mixture in use.
         self.unfinished = root / "cache" / "unfinished"
 
-    def is_ours(self) -> bool:
-        """Also where a copy has left out the cache and the hidden files."""
-        return self.lock("plan").parent.is_dir() or (self.fingerprint.exists() and self.plan.exists())
+    def is_planned(self) -> bool:
+        return not self.unfinished.exists() and all(
+            path.exists() for path in (self.plan, self.fingerprint, self.splits)
+        )
 
     def lock(self, name: str) -> Path:
         return self.root / ".locks" / name
 
     def load(self) -> Prepared:
-        if self.unfinished.exists() or not all(p.exists() for p in (self.plan, self.fingerprint, self.splits)):
+        if not self.is_planned():
             remedy = "Run 'autoatria plan_and_preprocess -i DATASET' first, or name the work folder with -w."
             raise UserError(self.root, "it holds no finished plan", remedy)
         return Prepared(Plan.load(self.plan), Fingerprint.load(self.fingerprint), Splits.load(self.splits))

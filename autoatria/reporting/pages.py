@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from autoatria.reporting.pictures import Colour
+from autoatria.reporting.colours import Colour
 from autoatria.storage import atomic
 from autoatria.version import __version__
 
@@ -30,7 +30,7 @@ _TITLES = {
 
 @dataclass(frozen=True)
 class Card:
-    """One case."""
+    """What a page shows of one case."""
 
     name: str
     rows: Rows
@@ -48,7 +48,7 @@ def write_page(
     summary: Rows = (),
     figures: Mapping[str, Path] | None = None,
 ) -> None:
-    """Flagged cases come first; otherwise `cards` keep their order. Pictures are read one at a time."""
+    """Write a page with the flagged cases first, and `cards` otherwise in their order."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("autoatria.reporting"), autoescape=True, trim_blocks=True
     )

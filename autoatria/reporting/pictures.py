@@ -2,41 +2,31 @@
 
 import io
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
-from PIL.PngImagePlugin import PngInfo
 
 from autoatria.geometry.box import Box
 from autoatria.geometry.resample import to_unit
 from autoatria.geometry.surface import Surface
-from autoatria.planning.preprocess import Scan
+from autoatria.reporting.colours import COMPARISON, Colour, colour_of
+from autoatria.result import Result
+from autoatria.scans.scan import Scan
 
-Colour = tuple[int, int, int]
-
-# Okabe and Ito's, which stay apart with any colour vision.
-_COLOURS = ((230, 159, 0), (86, 180, 233), (0, 158, 115), (204, 121, 167), (240, 228, 66), (213, 94, 0), (0, 114, 178))
-COMPARISON = {"reference only": _COLOURS[1], "prediction only": _COLOURS[5], "both": _COLOURS[4]}
 _BACKGROUND = (20, 23, 28)
-_MAKER = ("Software", "autoatria")
 _SURROUNDINGS = 1.7
 # Axial, coronal and sagittal, as radiologists view them: the axis cut, the one across, the one down, and
 # the letters at the left and the top.
 _PLANES = ((2, 0, 1, "RA"), (1, 0, 2, "RS"), (0, 1, 2, "AS"))
 
 
-def colour_of(index: int) -> Colour:
-    return _COLOURS[index % len(_COLOURS)]
-
-
-def case_picture(
-    scan: Scan, mask: np.ndarray, labels: Sequence[int], surfaces: Sequence[Surface | None], side: int = 240
-) -> Image.Image:
-    """`mask` is in the scan's LPS order; `surfaces` are in patient space, one for each label."""
-    colours = {label: colour_of(index) for index, label in enumerate(labels)}
-    shown = [(surface, colour) for surface, colour in zip(surfaces, colours.values()) if surface]
-    return _side_by_side([*_slices(scan, mask, colours, side), _surfaces(shown, side)])
+def result_picture(result: Result, side: int = 240) -> Image.Image:
+    """Draw three slices and the surfaces, each `side` pixels square."""
+    colours = {own[0]: colour_of(index) for index, own in enumerate(result.structures.values())}
+    mask = np.zeros(result.scan.shape, result.labels.dtype)
+    mask[result.box.slices] = result.labels
+    shown = [(mesh.in_frame("LPS"), colours[mesh.label]) for mesh in result.meshes.values()]
+    return _side_by_side([*_slices(result.scan, mask, colours, side), _surfaces(shown, side)])
 
 
 def comparison_picture(scan: Scan, predicted: np.ndarray, reference: np.ndarray, side: int = 240) -> Image.Image:
@@ -53,20 +43,15 @@ def as_jpeg(picture: Image.Image) -> bytes:
 
 
 def as_png(picture: Image.Image) -> bytes:
-    content, text = io.BytesIO(), PngInfo()
-    text.add_text(*_MAKER)
-    picture.save(content, "PNG", pnginfo=text)
+    content = io.BytesIO()
+    picture.save(content, "PNG")
     return content.getvalue()
-
-
-def is_our_png(path: Path) -> bool:
-    return path.is_file() and "\0".join(_MAKER).encode() in path.read_bytes()
 
 
 def _slices(
     scan: Scan, mask: np.ndarray, colours: dict[int, Colour], side: int, outline: bool = True
 ) -> list[Image.Image]:
-    """Through the mask's centre of mass, or through the middle of the scan if the mask is empty."""
+    """Cut through the mask's centre of mass, or through the middle of the scan if the mask is empty."""
     box = Box.bounding(mask)
     through = np.argwhere(mask[box.slices]).mean(axis=0) + box.low if box else np.divide(scan.shape, 2)
     width_mm = (scan.spacing * box.shape).max() * _SURROUNDINGS if box else np.inf
@@ -89,7 +74,8 @@ def _slices(
             return np.asarray(image.transform((side, side), Image.Transform.EXTENT, view, method))[:: -1 if flip else 1]
 
         index = (slice(None),) * cut + (int(through[cut]),)
-        grey = framed(to_unit(scan.channels[0][index], scan.limits[0]), Image.Resampling.BILINEAR)
+        plane = to_unit(scan.channels[0][index], scan.limits[0]) if scan.channels else np.zeros(mask[index].shape)
+        grey = framed(plane, Image.Resampling.BILINEAR)
         grey = np.clip(grey / max(float(np.percentile(grey, 99.5)), 1e-6), 0, 1) * 235
         pixels = np.repeat(grey[..., None], 3, axis=2)
         regions = framed(mask[index], Image.Resampling.NEAREST)
@@ -104,7 +90,7 @@ def _slices(
 
 
 def _surfaces(shown: Sequence[tuple[Surface, Colour]], side: int) -> Image.Image:
-    """From behind, farthest triangles first, at twice the size to smooth the edges."""
+    """Draw from behind, farthest triangles first, at twice the size to smooth the edges."""
     image = Image.new("RGB", (2 * side, 2 * side), _BACKGROUND)
     if shown:
         # With each triangle's corners along the first axis, numpy averages them many times faster.

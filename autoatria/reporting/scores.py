@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from autoatria.evaluation.metrics import Score
-from autoatria.planning.preprocess import Scan
+from autoatria.reporting.colours import COMPARISON
 from autoatria.reporting.pages import Card, write_page
-from autoatria.reporting.pictures import COMPARISON, as_jpeg, comparison_picture
-from autoatria.reporting.tables import summarise
+from autoatria.reporting.pictures import as_jpeg, comparison_picture
+from autoatria.reporting.tables import leak_warning, score_row, summarise
+from autoatria.scans.scan import Scan
+from autoatria.score import Score, counted
 from autoatria.storage import digest, write_bytes
 
 _SHOWN = ("structure", "dice", "hd95_mm", "assd_mm", "volume_ml", "reference_volume_ml")
-_SUMMARISED = ("structure", "cases", "misses", "dice", "dice_sd", "hd95_mm", "assd_mm", "volume_error_ml")
+_SUMMARISED = ("structure", "cases", "misses", "absent", "dice", "dice_sd", "hd95_mm", "assd_mm", "volume_error_ml")
 
 
 def picture_path(folder: Path, case: str) -> Path:
@@ -34,11 +35,22 @@ def write_score_page(
     cards = [
         Card(
             case,
-            [{key: getattr(score, key) for key in _SHOWN} for score in own],
-            [f"{score.structure}: {score.note}" for score in own if score.note],
-            picture=picture_path(pictures, case),
+            [{key: score_row(score)[key] for key in _SHOWN} for score in own],
+            [f"{score.structure}: {score.remark}" for score in counted(own) if score.remark],
+            [f"{score.structure}: {score.remark}" for score in own if score.is_absent],
+            picture_path(pictures, case),
         )
-        for case, own in sorted(by_case.items(), key=lambda pair: min(score.dice for score in pair[1]))
+        for case, own in sorted(
+            by_case.items(), key=lambda pair: min((score.dice for score in counted(pair[1])), default=1)
+        )
     ]
     summary = [{key: row[key] for key in _SUMMARISED} for row in summarise(scores)]
-    write_page(path, title, [*facts, "The lowest Dice comes first."], COMPARISON, cards, summary, figures)
+    write_page(
+        path,
+        title,
+        [*facts, *filter(None, [leak_warning(scores)]), "The lowest Dice comes first."],
+        COMPARISON,
+        cards,
+        summary,
+        figures,
+    )

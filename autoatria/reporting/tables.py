@@ -5,14 +5,13 @@ import io
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, pstdev
-from typing import TYPE_CHECKING
 
 from autoatria import console
+from autoatria.score import Score, counted
 from autoatria.storage import write_bytes
 
-if TYPE_CHECKING:
-    from autoatria.evaluation.metrics import Score
-
+SCORE_FILES = ("metrics.csv", "summary.csv")
+_COUNTED_APART = {"misses": "missed", "absent": "more without it", "trained_on": "trained on"}
 SUMMARY_METRICS = (
     "dice",
     "jaccard",
@@ -41,40 +40,49 @@ def _cell(value: object) -> object:
     return value
 
 
-def summarise(scores: Sequence["Score"]) -> list[dict[str, object]]:
-    """A row for each structure, with the mean and deviation of each metric over every case."""
+def summarise(scores: Sequence[Score]) -> list[dict[str, object]]:
+    """Give a row for each structure, with the mean and deviation of each metric over the cases that have it."""
     rows = []
     for structure in dict.fromkeys(score.structure for score in scores):
-        own = [score for score in scores if score.structure == structure]
-        row: dict[str, object] = {
-            "structure": structure,
-            "cases": len(own),
-            "misses": sum(bool(s.note) for s in own),
-        }
+        every = [score for score in scores if score.structure == structure]
+        own = counted(every)
+        row: dict[str, object] = {"structure": structure, "cases": len(own), "misses": sum(bool(s.note) for s in own)}
         for metric in SUMMARY_METRICS:
             values = [getattr(score, metric) for score in own]
-            row |= {metric: fmean(values), f"{metric}_sd": pstdev(values)}
-        rows.append(row)
+            row |= {metric: fmean(values) if own else None, f"{metric}_sd": pstdev(values) if own else None}
+        rows.append(row | {"absent": len(every) - len(own), "trained_on": sum(score.trained_on for score in own)})
     return rows
 
 
-def show_scores(title: str, groups: Mapping[str, Sequence["Score"]]) -> None:
-    rows = [
-        (
-            name,
-            row["structure"],
-            f"{row['cases']}" + f" ({row['misses']} missed)" * bool(row["misses"]),
-            f"{row['dice']:.4f} ± {row['dice_sd']:.4f}",
-            f"{row['hd95_mm']:.2f}",
-            f"{row['assd_mm']:.2f}",
-        )
-        for name, scores in groups.items()
-        for row in summarise(scores)
-    ]
+def score_row(score: Score) -> dict[str, object]:
+    """Give a score as it is shown. A structure that neither mask has shows no metric."""
+    return score.model_dump() | dict.fromkeys(SUMMARY_METRICS if score.is_absent else ()) | {"note": score.remark}
+
+
+def leak_warning(scores: Iterable[Score]) -> str | None:
+    cases = sorted({score.case for score in scores if score.trained_on})
+    if not cases:
+        return None
+    return (
+        f"The model, or one that it was fine-tuned from, has trained on {', '.join(cases)}: those scores are too high."
+    )
+
+
+def show_scores(title: str, groups: Mapping[str, Sequence[Score]]) -> None:
+    rows = []
+    for name, scores in groups.items():
+        for row in summarise(scores):
+            apart = ", ".join(f"{row[key]} {word}" for key, word in _COUNTED_APART.items() if row[key])
+            means = ("", "", "")
+            if row["cases"]:
+                means = f"{row['dice']:.4f} ± {row['dice_sd']:.4f}", f"{row['hd95_mm']:.2f}", f"{row['assd_mm']:.2f}"
+            rows.append((name, row["structure"], f"{row['cases']} ({apart})" if apart else row["cases"], *means))
     console.show_table(title, ("", "structure", "cases", "Dice", "HD95 mm", "ASSD mm"), rows)
+    if warning := leak_warning(score for scores in groups.values() for score in scores):
+        console.warn(warning)
 
 
-def write_scores(folder: Path, scores: Sequence["Score"]) -> None:
+def write_scores(folder: Path, scores: Sequence[Score]) -> None:
     summary = summarise(scores)
-    write_csv(folder / "metrics.csv", type(scores[0]).model_fields, (score.model_dump() for score in scores))
-    write_csv(folder / "summary.csv", summary[0], summary)
+    write_csv(folder / SCORE_FILES[0], Score.model_fields, map(score_row, scores))
+    write_csv(folder / SCORE_FILES[1], summary[0], summary)

@@ -7,7 +7,7 @@ from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkWindowedSincPolyDataF
 
 from autoatria.geometry.box import Box
 from autoatria.geometry.grid import Grid
-from autoatria.geometry.surface import Surface
+from autoatria.geometry.surface import Mesh, Surface
 from autoatria.surfaces.polydata import from_polydata, to_polydata
 
 _SMOOTHING_ITERATIONS = 40
@@ -16,8 +16,14 @@ _PASS_BAND = 0.005
 _MAX_MOVE = 0.45
 
 
+def extract_mesh(mask: np.ndarray, label: int, grid: Grid) -> Mesh | None:
+    """Mesh the structure with this value, if the mask holds it."""
+    surface = extract_surface(mask == label, grid)
+    return Mesh(surface.points, surface.triangles, label) if surface else None
+
+
 def extract_surface(inside: np.ndarray, grid: Grid) -> Surface | None:
-    """In patient millimetres, LPS. A structure cut by the scan's edge is closed there."""
+    """Give the surface in patient millimetres, LPS. A structure cut by the scan's edge is closed there."""
     if (box := Box.bounding(inside)) is None:
         return None
     crop = np.pad(inside[box.slices], 1)

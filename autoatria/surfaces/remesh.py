@@ -8,7 +8,7 @@ import pyacvd
 import pyvista
 
 from autoatria.errors import UserError
-from autoatria.geometry.surface import Surface
+from autoatria.geometry.surface import Mesh, Surface
 from autoatria.surfaces.extract import with_volume
 from autoatria.surfaces.polydata import from_polydata, to_polydata
 
@@ -23,8 +23,8 @@ _AREA_A_POINT = 0.83
 _ATTEMPTS = (1, 1.02, 0.98, 1.04, 0.96, 1.06)
 
 
-def remesh(surface: Surface, edge_mm: float) -> Surface:
-    """Closed and manifold, with the same volume and centre."""
+def remesh(surface: Mesh, edge_mm: float) -> Mesh:
+    """Give even triangles with this edge in millimetres: closed, manifold, and with the same volume and centre."""
     points = np.linalg.norm(surface.area_vectors, axis=1).sum() / (_AREA_A_POINT * edge_mm**2)
     if points > MAX_POINTS:
         cause = f"it would give {points:,.0f} points, past the limit of {MAX_POINTS:,}"
@@ -36,14 +36,15 @@ def remesh(surface: Surface, edge_mm: float) -> Surface:
         clustering.cluster(max(round(points * share), 4))
         result = _dual(from_polydata(clustering.mesh), clustering.clusters, clustering.area)
         if result.is_closed():
-            return with_volume(result, *surface.volume_and_centroid())
+            even = with_volume(result, *surface.volume_and_centroid())
+            return Mesh(even.points, even.triangles, surface.label, surface.frame)
     raise UserError(
         f"edge={edge_mm:g}", "the structure has parts too thin for triangles so large", "Ask for a shorter edge."
     )
 
 
 def _dual(fine: Surface, clusters: np.ndarray, areas: np.ndarray) -> Surface:
-    """A point for each cluster, and a triangle wherever three meet, wound as the fine one there is.
+    """Make a point for each cluster, and a triangle wherever three meet, wound as the fine one there is.
 
     pyacvd's own mesh guesses the winding from normals and drops repeated triangles, which can open the surface.
     """

@@ -24,7 +24,10 @@ Colour = tuple[int, int, int]
 
 
 def show(title: str, surfaces: Sequence[tuple[Surface, Colour]], image: np.ndarray | None, spacing: np.ndarray) -> None:
-    """`image` is in LPS order and runs from 0 to 1. Surfaces are in millimetres from its first voxel."""
+    """Open the window until the user closes it.
+
+    `image` is in LPS order and runs from 0 to 1. Surfaces are in millimetres from its first voxel.
+    """
     renderer, window, interactor = vtkRenderer(), vtkRenderWindow(), vtkRenderWindowInteractor()
     renderer.SetBackground(0.08, 0.09, 0.11)
     window.AddRenderer(renderer)

@@ -8,11 +8,11 @@ import torch
 
 from autoatria.geometry.box import Box
 from autoatria.geometry.resample import resample
-from autoatria.networks.device import Device
 from autoatria.planning.cache import Cache
 from autoatria.planning.fingerprint import CasePrint
 from autoatria.planning.plan import Plan, Stage
-from autoatria.planning.preprocess import network_input
+from autoatria.runtime.device import Device
+from autoatria.scans.network_input import network_input
 from autoatria.storage import digest, locked
 
 # Around the cuboid, as a share of it, for rotated and shifted samples to draw on.
@@ -33,7 +33,7 @@ class Example:
 
 
 class Examples:
-    """Built once from the cache and kept in it. On a GPU they stay on the device while there is room.
+    """A stage's examples are built once and kept in the cache. On a GPU they stay on the device while there is room.
 
     `centre_mm` says where a case's cuboid lies. Without it, examples are whole scans.
     """
@@ -54,7 +54,7 @@ class Examples:
         self._room = device.free_bytes() * _DEVICE_MEMORY_SHARE
 
     def crop(self, example: Example, box: Box) -> torch.Tensor:
-        """Float32 channels over `box`, which lies inside `example.stored`."""
+        """Give float32 channels over `box`, which lies inside `example.stored`."""
         region, key = (slice(None), *box.within(example.stored)), example.case.key
         if key not in self._resident:
             stored = self._stored(example)

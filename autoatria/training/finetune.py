@@ -1,16 +1,19 @@
 """Starting from another model's weights."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from torch import nn
 
 from autoatria import console
-from autoatria.datasets.labels import default_name
-from autoatria.inference.model import FoldName, Manifest, ModelFolder, SizedStage, StageName, TrainedOn
+from autoatria.datasets.labels import is_same_name, is_unnamed
+from autoatria.models.folder import ModelFolder
+from autoatria.models.manifest import FoldName, Manifest, NetworkName, SizedStage, StageName, WideLocator
 from autoatria.planning.plan import Plan, Stage
+from autoatria.quality.limits import is_far_larger
+from autoatria.runtime.with_torch import load_module
 from autoatria.storage import digest_files
 
 # Past this, the source's scale would cost too much time or too much detail. It spans whole-chest and LGE scans.
@@ -18,24 +21,40 @@ _MAX_RESCALING = 2.5
 
 
 @dataclass(frozen=True)
-class Source:
+class StartingModel:
+    """The fold of another model that a fold is fine-tuned from."""
+
     model: ModelFolder
     manifest: Manifest
     fold: FoldName
 
     @classmethod
-    def of(cls, model: ModelFolder, fold: FoldName) -> "Source":
-        """The source's fold of the same number, so that folds stay as different as they were; or else its first."""
-        return cls(model, model.load_manifest(), fold if fold in model.finished_folds() else model.ensemble()[0])
+    def of(cls, model: ModelFolder, fold: FoldName) -> "StartingModel":
+        """Take the source's fold of the same number, so that folds stay different, or else its first."""
+        is_sound = fold in model.finished_folds() and fold not in model.trials()
+        return cls(model, model.load_manifest(), fold if is_sound else model.ensemble()[0])
 
     def digest(self, stage: StageName) -> str | None:
         return digest_files([self.model.weights(self.fold, stage)]) if stage in self.manifest.stages else None
 
     def sketches(self) -> list[str]:
-        return TrainedOn.load(self.model.trained_on(self.fold)).sketches
+        return self.model.sketches([self.fold])
+
+    def wide_locator(self, plan: Plan) -> tuple[WideLocator, Path] | None:
+        """Give the source's locator and its weights, if it knows far larger scans than the new plan's can teach."""
+        theirs, kept = self.manifest.plan, self.manifest.wide_locator
+        name: NetworkName = "wide_locator" if kept else "locator"
+        if not kept and "locator" in self.manifest.stages:
+            kept = WideLocator(stage=self.manifest.stages["locator"], largest_scan_mm=theirs.largest_scan_mm)
+        scalings = [[channel.replace(name="") for channel in own.channels] for own in (theirs, plan)]
+        sees_the_same = _are_same(theirs, plan) and scalings[0] == scalings[1] and theirs.clahe == plan.clahe
+        weights = self.model.weights(self.fold, name)
+        if kept and sees_the_same and is_far_larger(kept.largest_scan_mm, plan) and weights.exists():
+            return kept, weights
+        return None
 
     def inherited(self, stage: StageName, planned: Stage) -> SizedStage | None:
-        """The source's network over this plan's millimetres, at the scale it knows if that is near enough."""
+        """Give the source's network over this plan's millimetres, at the scale it knows if that is near enough."""
         if (sized := self.manifest.stages.get(stage)) is None:
             return None
         ratios = np.divide(sized.grid.spacing, planned.spacing)
@@ -44,11 +63,11 @@ class Source:
         return sized.replace(grid=sized.grid.replace(spacing=spacing, size_mm=planned.size_mm, fit=planned.fit))
 
     def load_into(self, network: nn.Module, stage: StageName, plan: Plan, shallow: bool, title: str) -> None:
-        """Says what became of every tensor."""
+        """Copy the source's weights into a network, and say what became of every tensor."""
         if stage not in self.manifest.stages:
             console.say(f"{title}: {self.model} has no {stage}, so this one starts from scratch.")
             return
-        theirs, ours = self.model.load_network(self.manifest, self.fold, stage).state_dict(), network.state_dict()
+        theirs, ours = load_module(self.model, self.manifest, self.fold, stage).state_dict(), network.state_dict()
         same_structures = _are_same(self.manifest.plan, plan)
         heads = [name for name in ours if name.startswith("head.") and not same_structures]
         # With the architecture inherited, only the layer that takes the image's channels can differ besides.
@@ -67,17 +86,8 @@ class Source:
 
 
 def _are_same(theirs: Plan, ours: Plan) -> bool:
-    """By name or initials, as with 'left atrium' and 'LA'. A lone structure with no name is taken for the source's."""
-
-    def spellings(name: str) -> tuple[str, str]:
-        words = re.findall(r"[^\W_]+", name.casefold())
-        return "".join(words), "".join(word[0] for word in words)
-
-    def match(their_name: str, our_name: str) -> bool:
-        (their_whole, their_initials), (our_whole, our_initials) = spellings(their_name), spellings(our_name)
-        return their_whole in (our_whole, our_initials) or our_whole == their_initials
-
+    """Match structures by name or initials. A lone structure with no name is taken for the source's."""
     if len(theirs.names) != len(ours.names):
         return False
-    is_unnamed = len(ours.names) == 1 and all(name == default_name(label) for label, name in ours.names.items())
-    return is_unnamed or all(map(match, theirs.names.values(), ours.names.values()))
+    is_lone = len(ours.names) == 1 and is_unnamed(ours.labels)
+    return is_lone or all(map(is_same_name, theirs.names.values(), ours.names.values()))

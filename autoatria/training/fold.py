@@ -5,32 +5,30 @@ from collections.abc import Sequence
 
 from autoatria import console
 from autoatria.errors import UserError
-from autoatria.inference.model import FoldName, Manifest, ModelFolder, SizedStage, StageName, TrainedOn
+from autoatria.geometry.grid import triple
+from autoatria.models.folder import ModelFolder
+from autoatria.models.history import History
+from autoatria.models.manifest import FoldName, Manifest, SizedStage, StageName, TrainedOn
 from autoatria.planning.duplicates import seen_before, sketches
-from autoatria.planning.plan import Plan, Stage, triple
-from autoatria.storage import is_locked, locked
+from autoatria.storage import is_locked, locked, write_bytes
 from autoatria.training import sizing
 from autoatria.training.checkpoint import StageFiles
-from autoatria.training.history import History
-from autoatria.training.stage import Setting, StageRun
+from autoatria.training.stage import StageRun, TrainingJob
 from autoatria.training.validation import validation_path
 
 _NOT_LEARNED = 0.05
 
 
-def planned_stages(plan: Plan) -> dict[StageName, Stage]:
-    return {"locator": plan.locator, "roi": plan.roi} if plan.locator else {"roi": plan.roi}
-
-
-def train_fold(setting: Setting, fold: FoldName, stages: Sequence[StageName]) -> None:
-    started, team = time.monotonic(), setting.team
-    runs = [StageRun(setting, fold, name) for name in stages]
+def train_fold(job: TrainingJob, fold: FoldName, stages: Sequence[StageName]) -> None:
+    started, team = time.monotonic(), job.team
+    runs = [StageRun(job, fold, name) for name in stages]
     histories = team.by_lead(lambda: [run.earlier_history() for run in runs])
     finished = team.by_lead(lambda: [run.files.weights.exists() for run in runs])
-    manifest = team.by_lead(lambda: _manifest(setting, fold))
+    manifest = team.by_lead(lambda: _manifest(job, fold))
     if not all(finished):
         team.by_lead(lambda: _record_training_scans(runs[-1]))
-    # Setting up is paid for by the last stage, which has the most time.
+        team.by_lead(lambda: _keep_wide_locator(runs[-1], manifest))
+    # TrainingJob up is paid for by the last stage, which has the most time.
     setting_up = time.monotonic() - started
     for run, history, is_finished in zip(runs, histories, finished):
         if is_finished:
@@ -44,32 +42,40 @@ def discard_fold(model: ModelFolder, fold: FoldName, stages: Sequence[StageName]
     validation_path(model, fold).unlink(missing_ok=True)
     for name in stages:
         StageFiles(model.weights(fold, name)).discard()
-    if not any(model.fold(fold).glob("*.safetensors")):
+    if {*model.fold(fold).glob("*.safetensors")} <= {model.weights(fold, "wide_locator")}:
+        model.weights(fold, "wide_locator").unlink(missing_ok=True)
         model.trained_on(fold).unlink(missing_ok=True)
 
 
-def _manifest(setting: Setting, fold: FoldName) -> Manifest:
+def _manifest(job: TrainingJob, fold: FoldName) -> Manifest:
     """The first training fixes the size, so that folds and resumed runs match."""
-    model, prepared, own_lock = setting.model, setting.prepared, setting.work.lock(f"fold_{fold}")
-    runs = {name: StageRun(setting, fold, name) for name in planned_stages(prepared.plan)}
-    with locked(setting.work.lock("size")):
+    model, prepared, own_lock = job.model, job.prepared, job.work.lock(f"fold_{fold}")
+    runs = {name: StageRun(job, fold, name) for name in prepared.plan.stages}
+    with locked(job.work.lock("size")):
         others_running = any(is_locked(lock) for lock in own_lock.parent.glob("fold_*") if lock != own_lock)
         if model.manifest.exists() and (model.has_weights() or others_running):
             manifest = model.load_manifest()
             if change := manifest.differs_from(prepared):
                 remedy = f"Undo the change ({model.manifest} holds the old plan), or plan into another folder with -w."
-                raise UserError(setting.work.root, f"its model was trained before {change} changed", remedy)
+                raise UserError(job.work.root, f"its model was trained before {change} changed", remedy)
             for name, fixed in manifest.stages.items():
                 _check_size(runs[name], fixed)
             return manifest
         stages = {name: _size(run) for name, run in runs.items()}
-        manifest = Manifest(plan=prepared.plan, data_digest=prepared.data_digest, stages=stages)
+        source = runs["roi"].source
+        kept = source and source.wide_locator(prepared.plan)
+        manifest = Manifest(
+            plan=prepared.plan, data_digest=prepared.data_digest, stages=stages, wide_locator=kept[0] if kept else None
+        )
+        # They were made of the networks that the old manifest had.
+        for stale in (model.quality, *model.root.glob("*.onnx")):
+            stale.unlink(missing_ok=True)
         manifest.save(model.manifest)
         return manifest
 
 
 def _options(run: StageRun, is_gpu: bool) -> list[SizedStage]:
-    planned, recipe = planned_stages(run.setting.prepared.plan)[run.name], run.recipe
+    planned, recipe = run.job.prepared.plan.stages[run.name], run.recipe
     if inherited := run.source and run.source.inherited(run.name, planned):
         return [inherited.replace(batch_size=recipe.batch_size or 2)]
     return sizing.candidates(planned, recipe, is_gpu)
@@ -86,11 +92,11 @@ def _check_size(run: StageRun, fixed: SizedStage) -> None:
     batch_size = recipe.batch_size or fixed.batch_size
     if fixed != SizedStage(grid=grid, network=asked.network.replace(width=width), batch_size=batch_size):
         cause = f"its {run.name} is already fixed as {_describe(fixed)}"
-        raise UserError(run.setting.work.root, cause, "Plan into another folder with -w to train another network.")
+        raise UserError(run.job.work.root, cause, "Plan into another folder with -w to train another network.")
 
 
 def _size(run: StageRun) -> SizedStage:
-    is_gpu, planned = run.setting.device.is_gpu, planned_stages(run.setting.prepared.plan)[run.name]
+    is_gpu, planned = run.job.device.is_gpu, run.job.prepared.plan.stages[run.name]
     options = _options(run, is_gpu)
     if run.order.seconds:
         with console.working(f"Timing the {run.name} on this device"):
@@ -107,9 +113,16 @@ def _size(run: StageRun) -> SizedStage:
     return sized
 
 
+def _keep_wide_locator(run: StageRun, manifest: Manifest) -> None:
+    kept = run.source and run.source.wide_locator(manifest.plan)
+    if kept and kept[0] == manifest.wide_locator:
+        write_bytes(run.job.model.weights(run.fold, "wide_locator"), kept[1].read_bytes())
+        console.say(f"Fold {run.fold} keeps its source's locator as it is, for scans far larger than these.")
+
+
 def _record_training_scans(run: StageRun) -> None:
-    """So that a model fine-tuned from this one can tell which scans are new to it."""
-    prepared, cache, path = run.setting.prepared, run.setting.work.cache, run.setting.model.trained_on(run.fold)
+    """Note what the fold learns from, so that a score on any of those scans can be marked as such."""
+    prepared, cache, path = run.job.prepared, run.job.work.cache, run.job.model.trained_on(run.fold)
     earlier = run.source.sketches() if run.source else []
     if earlier and (cases := prepared.validation_cases(run.fold)):
         seen = seen_before(sketches(cache.signatures(cases)), earlier)
@@ -127,7 +140,7 @@ def _report(run: StageRun, history: History) -> None:
     length = f"{history.steps} steps in {console.duration(history.seconds)}"
     kept = f", keeping the best of {len(history.epochs)} epochs on the inner split" * bool(history.epochs)
     console.say(f"{run.title}: {length}, loss {history.curve[-1].loss:.3f}{kept}.")
-    for index, structure in enumerate(run.setting.prepared.plan.structures):
+    for index, structure in enumerate(run.job.prepared.plan.structures):
         if max(point.soft_dice[index] for point in history.curve) < _NOT_LEARNED:
             console.warn(
                 f"{run.title}: the Dice of {structure.name} stayed at zero. The run was too short, "

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from autoatria import console
-from autoatria.networks.device import Device
+from autoatria.runtime.device import Device
 from autoatria.training.losses import total_loss
 from autoatria.training.losses.comparison import Comparison
 from autoatria.training.optimiser import build_optimisers

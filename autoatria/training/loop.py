@@ -7,8 +7,8 @@ import torch
 
 from autoatria import console
 from autoatria.errors import UserError
+from autoatria.models.history import CurvePoint, Epoch, History
 from autoatria.training.checkpoint import StageFiles, Tensors
-from autoatria.training.history import CurvePoint, Epoch, History
 from autoatria.training.interrupts import Interrupts
 from autoatria.training.learner import Learner
 from autoatria.training.monitor import judge

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from autoatria.training.history import Epoch
+from autoatria.models.history import Epoch
 from autoatria.training.recipe import MonitorRecipe
 
 
@@ -15,7 +15,7 @@ class Verdict:
 
 
 def judge(epochs: Sequence[Epoch], recipe: MonitorRecipe) -> Verdict:
-    """From the scores alone, so that a resumed run comes to the same verdict."""
+    """Decide from the scores alone, so that a resumed run comes to the same verdict."""
     best, waited, rate = float("inf"), 0, 1.0
     for epoch in epochs:
         cost = epoch.loss if recipe.metric == "loss" else -epoch.dice

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from autoatria.networks.device import Device
+from autoatria.runtime.device import Device
 from autoatria.training.recipe import OptimiserRecipe
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
@@ -14,7 +14,7 @@ _MOMENTUM = 0.9
 
 
 class ConvMuon(torch.optim.Optimizer):
-    """Momentum with each update made nearly orthogonal (Jordan et al. 2024).
+    """This is momentum with each update made nearly orthogonal (Jordan et al. 2024).
 
     `torch.optim.Muon` takes only matrices, and always computes in bfloat16, which most CPUs emulate.
     """
@@ -67,7 +67,7 @@ def build_optimisers(network: nn.Module, recipe: OptimiserRecipe, device: Device
 
 
 def rate_factor(progress: float, recipe: OptimiserRecipe) -> float:
-    """Up, level, then down to zero at the end of the run, however long that is."""
+    """Scale the learning rate up, then level, then down to zero at the end of the run, however long that is."""
     rising = 0.01 + progress / recipe.warm_up if recipe.warm_up else 1
     falling = (1 - progress) / recipe.decay if recipe.decay else 1
     return min(rising, falling, 1)

@@ -1,6 +1,7 @@
 """Training settings. `trainers/default.yaml` explains each one. Importing this does not load torch."""
 
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -8,7 +9,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from autoatria.cluster import Slurm
 from autoatria.errors import UserError
-from autoatria.inference.model import Folds, StageName
+from autoatria.models.manifest import Folds, StageName
 from autoatria.networks.spec import Architecture
 from autoatria.settings import AnyCase, DeviceNames, Fraction, Precision, Seconds, checked, merged, preset_layers
 from autoatria.storage import Record
@@ -90,8 +91,8 @@ class Recipe(Record):
         return self.locator if name == "locator" else self.roi
 
 
-def load_recipe(trainer: str | Path | None, settings: Mapping[str, Any]) -> Recipe:
-    """`from_` is Python's spelling of `from`. With it, the default trainer is `finetune`."""
+def load_recipe(trainer: str | PathLike[str] | None, settings: Mapping[str, Any]) -> Recipe:
+    """Lay settings over a trainer. `from_` is Python's spelling of `from`, with which the default is `finetune`."""
     settings = {"from" if key == "from_" else key: value for key, value in settings.items()}
     trainer = trainer or ("finetune" if settings.get("from") else "default")
     layers = [merged(layer) for layer in (*preset_layers("trainer", trainer), settings)]

@@ -33,13 +33,13 @@ class Sampler:
         self.other_scanners = recipe.augmentation.other_scanners * min(recipe.augmentation.intensity, 1) * is_z_scored
 
     def batch(self, step: int) -> tuple[Tensor, Tensor]:
-        """Images, and each structure's share of every voxel. A team's batches join into that of one process."""
+        """Give a step's images, and each structure's share of every voxel. A team's batches join into one process's."""
         first = (step * self.team.size + self.team.rank) * self.batch_size
         images, targets = zip(*map(self._sample, range(first, first + self.batch_size)))
         return torch.stack(images), torch.stack(targets)
 
     def unchanged(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """Every example once, with no augmentation."""
+        """Yield every example once, with no augmentation."""
         for example in self.examples.items:
             centre = Box.around(example.focus.centre, self.shape).centre
             yield self._cut(example, plain_lattice(self.shape) + centre)
@@ -62,7 +62,7 @@ class Sampler:
     def _from_elsewhere(
         self, image: Tensor, target: Tensor, structures: Box, centre: np.ndarray, random: np.random.Generator
     ) -> tuple[Tensor, Tensor]:
-        """As prediction would meet a scan of another kind: z-scored over what it covers, and zero beyond."""
+        """Show a sample as prediction would meet a scan of another kind: z-scored over what it covers, zero beyond."""
         view = smaller_view(self.shape, structures.shifted(-Box.around(centre, self.shape).low), random)
         inside = (slice(None), *view.slices)
         cut_image, cut_target = torch.zeros_like(image), torch.zeros_like(target)

@@ -21,7 +21,7 @@ def as_another_scanner(image: Tensor, random: np.random.Generator) -> Tensor:
 
 
 def smaller_view(shape: tuple[int, ...], structures: Box, random: np.random.Generator) -> Box:
-    """A field of view that ends anywhere between the sample's edge and just inside the structures."""
+    """Draw a field of view that ends anywhere between the sample's edge and just inside the structures."""
     whole, overlap = Box.whole(shape), np.array(structures.shape) // 10
     kept = structures.grown(-overlap, -overlap) & whole
     if 0 in kept.shape or random.random() > _CHANCE:
@@ -43,7 +43,7 @@ def _root_mean_square(image: Tensor) -> Tensor:
 
 
 def _other_contrast(image: Tensor, random: np.random.Generator) -> Tensor:
-    """A bent curve of brightness. A stretch may fall, as when a sequence nulls fat or muscle."""
+    """Bend the curve of brightness. A stretch may fall, as when a sequence nulls fat or muscle."""
     slopes = np.exp(random.normal(0, 0.6, len(_CURVE_KNOTS) + 1))
     slopes[random.random(len(slopes)) < 0.12] *= -0.5
     result = image * slopes[0]
@@ -66,7 +66,7 @@ def _thick_slices(image: Tensor, random: np.random.Generator) -> Tensor:
 
 
 def _noise(image: Tensor, random: np.random.Generator) -> Tensor:
-    """Grains of one to three voxels, as in a scan that was interpolated."""
+    """Add noise in grains of one to three voxels, as in a scan that was interpolated."""
     grains = np.ceil(np.divide(image.shape[1:], random.uniform(1, 3))).astype(int)
     noise = stretched(torch.randn(len(image), *grains, device=image.device), image.shape[1:])
     return z_scored(image).add_(noise, alpha=random.uniform(0.1, 0.9))

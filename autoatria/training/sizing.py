@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import torch
 
-from autoatria.inference.model import SizedStage
-from autoatria.networks.device import Device
+from autoatria.models.manifest import SizedStage
 from autoatria.networks.spec import NetworkSpec
 from autoatria.planning.plan import Stage
 from autoatria.planning.topology import coarsened_by
+from autoatria.runtime.device import Device
 from autoatria.training.recipe import StageRecipe
 
 # Width and batch size. On a CPU a larger batch only costs steps.
@@ -28,7 +28,7 @@ _GPU_MEMORY_SHARE = 0.55
 
 
 def candidates(planned: Stage, recipe: StageRecipe, is_gpu: bool) -> list[SizedStage]:
-    """From cheapest to best: resolution comes first, then width and batch."""
+    """List the sizes from cheapest to best. Resolution comes first, then width and batch."""
     if recipe.coarsen or is_gpu:
         grids = [coarsened_by(planned, recipe.coarsen or 1)]
     else:

@@ -11,17 +11,20 @@ import torch
 from autoatria import console
 from autoatria.datasets.splits import inner_split
 from autoatria.errors import UserError
-from autoatria.inference.ensemble import Ensemble
-from autoatria.inference.locate import Location, locate
-from autoatria.inference.model import FoldName, ModelFolder, SizedStage, StageName
-from autoatria.networks.device import Device
+from autoatria.models.folder import ModelFolder
+from autoatria.models.history import History, Order
+from autoatria.models.manifest import FoldName, SizedStage, StageName
 from autoatria.planning.fingerprint import CasePrint
 from autoatria.planning.work import Prepared, WorkFolder
+from autoatria.runtime.device import Device
+from autoatria.runtime.with_torch import TorchRuntime
+from autoatria.scans.location import Location
+from autoatria.segmentation.ensemble import Ensemble
+from autoatria.segmentation.locate import locate
 from autoatria.training import sizing
 from autoatria.training.checkpoint import StageFiles
 from autoatria.training.examples import Examples
-from autoatria.training.finetune import Source
-from autoatria.training.history import History, Order
+from autoatria.training.finetune import StartingModel
 from autoatria.training.learner import Learner
 from autoatria.training.loop import Loop
 from autoatria.training.recipe import Recipe, StageRecipe
@@ -34,7 +37,7 @@ _COMPILE_SECONDS, _COMPILE_STEPS = 300, 20_000
 
 
 @dataclass(frozen=True)
-class Setting:
+class TrainingJob:
     """What all folds and stages of one command share."""
 
     work: WorkFolder
@@ -53,13 +56,13 @@ class Setting:
 
     @cached_property
     def source(self) -> ModelFolder | None:
-        """Found once, since an exported model is unpacked."""
+        """The model to start from is found once, since an exported model is unpacked."""
         return ModelFolder.find(self.recipe.source) if self.recipe.source else None
 
 
 @dataclass
 class StageRun:
-    setting: Setting
+    job: TrainingJob
     fold: FoldName
     name: StageName
 
@@ -69,26 +72,26 @@ class StageRun:
 
     @property
     def files(self) -> StageFiles:
-        return StageFiles(self.setting.model.weights(self.fold, self.name))
+        return StageFiles(self.job.model.weights(self.fold, self.name))
 
     @property
     def recipe(self) -> StageRecipe:
-        return self.setting.recipe.stage(self.name)
+        return self.job.recipe.stage(self.name)
 
     @cached_property
-    def source(self) -> Source | None:
-        return Source.of(self.setting.source, self.fold) if self.setting.source else None
+    def source(self) -> StartingModel | None:
+        return StartingModel.of(self.job.source, self.fold) if self.job.source else None
 
     @cached_property
     def order(self) -> Order:
-        whole = self.setting.recipe
-        share = whole.locator_share if self.setting.prepared.plan.locator else 0
+        whole = self.job.recipe
+        share = whole.locator_share if self.job.prepared.plan.locator else 0
         share = share if self.name == "locator" else 1 - share
         steps = whole.steps and max(round(whole.steps * share), 1)
         if self.recipe.epochs and not (whole.steps or whole.budget):
             steps = self.recipe.epochs * self._epoch_steps(self.recipe.batch_size or 2)
         return Order(
-            seconds=None if steps else round(self.setting.budget * share, 3),
+            seconds=None if steps else round(self.job.budget * share, 3),
             steps=steps,
             seed=whole.seed,
             recipe=self.recipe.model_dump(mode="json"),
@@ -97,12 +100,12 @@ class StageRun:
 
     @cached_property
     def cases(self) -> tuple[list[CasePrint], list[CasePrint]]:
-        """Those that it learns from, and those of its inner split."""
-        prepared, share = self.setting.prepared, self.recipe.monitor.inner_split
+        """The cases that it learns from come first, then those of its inner split."""
+        prepared, share = self.job.prepared, self.recipe.monitor.inner_split
         cases = prepared.training_cases(self.fold)
         if not share:
             return cases, []
-        inner = inner_split(prepared.splits, [case.name for case in cases], share, self.setting.recipe.seed)
+        inner = inner_split(prepared.splits, [case.name for case in cases], share, self.job.recipe.seed)
         if inner is None:
             remedy = "Add scans, or set monitor.inner_split=0."
             raise UserError(self.title, "one patient is too few to hold some out for this recipe", remedy)
@@ -119,33 +122,33 @@ class StageRun:
         return history
 
     def loop(self, sized: SizedStage, history: History | None) -> Loop:
-        setting = self.setting
+        job = self.job
         torch.manual_seed(hash(self._seed) % 2**32)
-        network = sized.build(setting.prepared.plan)
+        network = sized.build(job.prepared.plan)
         if self.source:
             shallow = self.recipe.tuning == "shallow"
-            self.source.load_into(network, self.name, setting.prepared.plan, shallow, self.title)
-        learner = Learner(network, self.recipe, setting.device, setting.team)
+            self.source.load_into(network, self.name, job.prepared.plan, shallow, self.title)
+        learner = Learner(network, self.recipe, job.device, job.team)
         centre_mm = self._placement(by_locator=self.recipe.placement == "locator")
-        sampler, held_out = (self._sampler(sized, cases, centre_mm, setting.team) for cases in self.cases)
+        sampler, held_out = (self._sampler(sized, cases, centre_mm, job.team) for cases in self.cases)
         is_long = (self.order.seconds or 0) >= _COMPILE_SECONDS or (self.order.steps or 0) >= _COMPILE_STEPS
-        if setting.device.is_gpu and is_long if setting.recipe.compile == "auto" else setting.recipe.compile:
+        if job.device.is_gpu and is_long if job.recipe.compile == "auto" else job.recipe.compile:
             learner.compile(sampler.batch(0)[0])
-        history = history or History(order=self.order, device=str(setting.device))
+        history = history or History(order=self.order, device=str(job.device))
         epoch_steps = self._epoch_steps(sized.batch_size)
         return Loop(self.title, learner, sampler, held_out if self.cases[1] else None, epoch_steps, self.files, history)
 
     def step_time(self, sized: SizedStage) -> float:
-        learner = Learner(sized.build(self.setting.prepared.plan), self.recipe, self.setting.device)
+        learner = Learner(sized.build(self.job.prepared.plan), self.recipe, self.job.device)
         sampler = self._sampler(sized, self.cases[0][:1], self._placement(by_locator=False), ALONE)
-        return sizing.time_step(lambda: learner.step(*sampler.batch(0), rate=0), self.setting.device)
+        return sizing.time_step(lambda: learner.step(*sampler.batch(0), rate=0), self.job.device)
 
     @property
     def _seed(self) -> tuple[int, ...]:
-        return self.setting.recipe.seed, 0 if self.fold == "all" else self.fold + 1, int(self.name == "roi")
+        return self.job.recipe.seed, 0 if self.fold == "all" else self.fold + 1, int(self.name == "roi")
 
     def _epoch_steps(self, batch_size: int) -> int:
-        return self.recipe.epoch_steps or math.ceil(len(self.cases[0]) / (batch_size * self.setting.team.size))
+        return self.recipe.epoch_steps or math.ceil(len(self.cases[0]) / (batch_size * self.job.team.size))
 
     def _sampler(
         self,
@@ -154,25 +157,25 @@ class StageRun:
         centre_mm: Callable[[CasePrint], np.ndarray] | None,
         team: Team,
     ) -> Sampler:
-        setting = self.setting
-        examples = Examples(setting.work.cache, cases, setting.prepared.plan, sized.grid, centre_mm, setting.device)
+        job = self.job
+        examples = Examples(job.work.cache, cases, job.prepared.plan, sized.grid, centre_mm, job.device)
         return Sampler(examples, self.recipe, sized.batch_size, self._seed, team)
 
     def _placement(self, by_locator: bool) -> Callable[[CasePrint], np.ndarray] | None:
-        """Where each case's cuboid lies. The locator has none: it sees whole scans."""
-        setting, plan, cache = self.setting, self.setting.prepared.plan, self.setting.work.cache
+        """Give the function that centres a case's cuboid, in millimetres. The locator has none: it sees whole scans."""
+        job, plan, cache = self.job, self.job.prepared.plan, self.job.work.cache
         if self.name == "locator":
             return None
         if not plan.locator:
             return lambda case: case.size_mm / 2
-        if by_locator and not setting.model.weights(self.fold, "locator").exists():
+        if by_locator and not job.model.weights(self.fold, "locator").exists():
             raise UserError(self.title, "this recipe has the locator place its crops", "Train the locator first.")
-        finder = Ensemble.load(setting.model, [self.fold], "locator", setting.device) if by_locator else None
+        finder = Ensemble.load(job.model, [self.fold], "locator", TorchRuntime(job.device)) if by_locator else None
 
         def centre_mm(case: CasePrint) -> np.ndarray:
-            centre = locate(cache.scan(case), plan, finder).centre_mm(plan) if finder else None
+            centre = locate(cache.scan(case), plan, finder).centre_mm(plan.centre) if finder else None
             if centre is None and plan.centre == "barycentre":
-                centre = Location(cache.read(case, "mask"), np.array(case.spacing)).centre_mm(plan)
+                centre = Location(cache.read(case, "mask"), np.array(case.spacing)).centre_mm(plan.centre)
             return case.box.centre * case.spacing if centre is None else centre
 
         return centre_mm

@@ -47,7 +47,7 @@ class Team:
         return outcome[0]
 
     def highest(self, *values: float) -> list[float]:
-        """Over the ranks. It goes through the CPU, so no GPU waits for it."""
+        """Give each value's maximum over the ranks. It goes through the CPU, so no GPU waits for it."""
         if self.size == 1:
             return list(values)
         tensor = torch.tensor(values, dtype=torch.float64)

@@ -1,23 +1,25 @@
 """Scoring a fold's whole cascade on the scans that it never trained on, each on its own grid."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from autoatria import console
-from autoatria.evaluation.metrics import Score, score_masks
+from autoatria import console, pipeline
+from autoatria.evaluation.metrics import score_masks
 from autoatria.geometry.box import Box
-from autoatria.geometry.grid import Grid
 from autoatria.geometry.resample import resample
-from autoatria.inference.cascade import Cascade
-from autoatria.inference.locate import Location
-from autoatria.inference.model import FoldName, ModelFolder
-from autoatria.inference.quality import Readings
+from autoatria.models.folder import ModelFolder
+from autoatria.models.manifest import FoldName
 from autoatria.planning.cache import Cache
 from autoatria.planning.fingerprint import CasePrint
 from autoatria.planning.plan import Plan
-from autoatria.planning.preprocess import Scan
+from autoatria.result import Readings
+from autoatria.scans.location import Location
+from autoatria.scans.scan import Scan
+from autoatria.score import Score
+from autoatria.segmentation.cascade import Cascade
 from autoatria.storage import Record, Stored
 
 
@@ -37,7 +39,8 @@ class Validation(Stored):
 
 
 def validation_path(model: ModelFolder, fold: FoldName) -> Path:
-    return model.fold(fold) / "validation.json"
+    """`fold=all` has only its training scans to be tried on. That sets its limits, and is shown as no score."""
+    return model.fold(fold) / ("on_training_scans.json" if fold == "all" else "validation.json")
 
 
 def validate(
@@ -47,21 +50,25 @@ def validate(
     crop_given: bool = False,
     show: Callable[[str, Scan, np.ndarray, np.ndarray], None] | None = None,
 ) -> Validation:
-    """With `crop_given` the reference places the crop, which scores the ROI network alone.
+    """Segment each case as `predict` would, and score it.
 
+    With `crop_given` the reference places the crop, which scores the ROI network alone.
     `show` gets each case's name, scan, prediction and reference.
     """
+    # Limits come of validation, so any that the model has would make a score depend on the order of the folds.
+    cascade = replace(cascade, quality=None)
     scores, placements, readings = [], {}, {}
     with console.progress("Scoring") as report:
         for done, case in enumerate(cases, 1):
             reference = Location(cache.read(case, "mask"), np.array(case.spacing))
-            result = cascade.segment(cache.scan(case), reference if crop_given else None)
-            grid, predicted = Grid.of(case.shape, case.spacing, np.eye(3)), result.whole(case.shape)
-            scores += score_masks(case.name, predicted, reference.classes, grid, cascade.plan.names)
+            scan = cache.scan(case)
+            result = pipeline.segment(scan, [cascade], reference if crop_given else None)
+            predicted = result.stored_mask()
+            scores += score_masks(case.name, predicted, reference.classes, scan.grid, cascade.plan.names)
             readings[case.name] = result.readings
             if show:
-                show(case.name, cache.scan(case), predicted, reference.classes)
-            if result.location and not crop_given:
+                show(case.name, scan, predicted, reference.classes)
+            if result.location and not (crop_given or result.scan.correction):
                 placements[case.name] = _placement(result.location, reference, cascade.plan)
             report(done / len(cases), case.name)
     return Validation(scores=scores, placements=placements, readings=readings)
@@ -70,7 +77,7 @@ def validate(
 def _placement(found: Location, reference: Location, plan: Plan) -> Placement:
     inside = found.classes > 0
     expected = resample(reference.classes > 0, found.spacing / reference.spacing, Box.whole(inside.shape)) >= 0.5
-    centre, true_centre = found.centre_mm(plan), reference.centre_mm(plan)
+    centre, true_centre = found.centre_mm(plan.centre), reference.centre_mm(plan.centre)
     return Placement(
         dice=2 * np.count_nonzero(inside & expected) / max(int(inside.sum() + expected.sum()), 1),
         offset_mm=None if centre is None or true_centre is None else tuple(centre - true_centre),

@@ -23,7 +23,7 @@ def plain_lattice(shape: tuple[int, ...]) -> np.ndarray:
 def random_lattice(
     shape: tuple[int, ...], grid: Stage, settings: Augmentation, random: np.random.Generator
 ) -> np.ndarray:
-    """Where a sample's knots fall, in voxels from its centre. Drawn in millimetres, so a turn is rigid."""
+    """Draw where a sample's knots fall, in voxels from its centre. A turn is rigid in millimetres."""
     spacing = np.array(grid.spacing)
     is_thick = spacing > _THICK_RATIO * spacing.min()
     angles = np.radians(random.uniform(-settings.rotation, settings.rotation, 3))
@@ -66,7 +66,7 @@ def warp(source: Tensor, lattice: np.ndarray, shape: tuple[int, ...]) -> Tensor:
 
 
 def stretched(knots: Tensor, shape: Sequence[int]) -> Tensor:
-    """Channels of evenly spread knots, interpolated to `shape`. The outermost knots land on its corners."""
+    """Interpolate channels of evenly spread knots to `shape`. The outermost knots land on its corners."""
     across, down, deep = (_interpolation(*sizes, knots.device) for sizes in zip(shape, knots.shape[1:]))
     # Going axis by axis leaves the full-size work to one matrix product.
     return (across @ (down @ (knots @ deep.T)).flatten(2)).view(-1, *shape)

@@ -9,13 +9,13 @@ import numpy as np
 
 from autoatria.datasets.case import Case, Dataset, MaskFile
 from autoatria.errors import UserError
-from autoatria.io.files import child, entries, stem, volume_suffix
+from autoatria.io.files import child, entries, is_folder, stem, volume_suffix
 from autoatria.io.reader import read_mask
 
 
 @dataclass(frozen=True)
 class Naming:
-    """How a challenge names a case's files. `{}` is the case's name; without it, the folder names the case."""
+    """A challenge names a case's files so. `{}` is the case's name; without it, the folder names the case."""
 
     image: str
     masks: tuple[str, ...]
@@ -33,7 +33,12 @@ class Naming:
         """Each complete case's name, scan, and masks by pattern. The others go to `dataset.problems`."""
         while inner := child(root, *self.training):
             root = inner
-        files = [file for entry in entries(root) for file in (entries(entry) if entry.is_dir() else [entry])]
+        files = []
+        for entry in entries(root):
+            try:
+                files += entries(entry) if is_folder(entry) else [entry]
+            except UserError as error:
+                dataset.problems.append(error)
         found: dict[str, dict[str, Path]] = {}
         for path in files:
             for pattern in (self.image, *self.masks):

@@ -6,7 +6,7 @@ from typing import Any
 
 from autoatria.datasets.case import Dataset
 from autoatria.datasets.layouts.plain import paired_folders
-from autoatria.errors import UserError, reading
+from autoatria.errors import UserError, blaming_file
 from autoatria.io.files import child, stem
 from autoatria.storage import read_mapping
 
@@ -18,7 +18,7 @@ def decathlon_or_nnunet(root: Path) -> Dataset | None:
         return None
     manifest = {key.strip().lower(): value for key, value in read_mapping(path).items()}
     dataset.manifests.append(path)
-    with reading(path, "dataset.json", "Compare it with docs/datasets.md."):
+    with blaming_file(path, "dataset.json", "Compare it with docs/datasets.md."):
         _read_labels(dataset, path, manifest["labels"])
         channels = manifest.get("channel_names") or manifest.get("modality") or {}
         if isinstance(channels, dict):
@@ -42,7 +42,7 @@ def _read_labels(dataset: Dataset, path: Path, labels: dict[str, Any]) -> None:
     for key, entry in labels.items():
         name, value = (str(entry).strip(), key) if by_number else (key.strip(), entry)
         parts = [str(part).strip().removesuffix(".0") for part in (value if isinstance(value, list) else [value])]
-        if not all(map(str.isdecimal, parts)):
+        if not (parts and all(map(str.isdecimal, parts))):
             raise UserError(path, f"label '{name}' has the value {value}", "Give it a whole number.")
         values = tuple(map(int, parts))
         if name.lower() == "ignore":
@@ -58,7 +58,7 @@ def _read_splits(dataset: Dataset, root: Path) -> None:
     folders = [folder for folder in (root, preprocessed) if folder.is_dir()]
     path = next((found for folder in folders if (found := child(folder, "splits_final.json"))), None)
     if path:
-        with reading(path, "list of folds", "Each fold needs a 'train' and a 'val' list."):
+        with blaming_file(path, "list of folds", "Each fold needs a 'train' and a 'val' list."):
             folds = json.loads(path.read_bytes())
             dataset.splits = [([*map(str, fold["train"])], [*map(str, fold["val"])]) for fold in folds]
         dataset.manifests.append(path)

@@ -7,7 +7,7 @@ from pathlib import Path
 from autoatria.datasets.case import Case, Dataset, MaskFile
 from autoatria.errors import UserError
 from autoatria.io.dicom import is_dicom
-from autoatria.io.files import child, entries, stem, volume_suffix
+from autoatria.io.files import child, entries, is_folder, stem, volume_suffix
 
 IMAGE_FOLDERS = ("images", "imagesTr", "image", "scans")
 MASK_FOLDERS = ("labels", "labelsTr", "label", "masks", "segmentations", "labelsTs")
@@ -23,7 +23,8 @@ def paired_folders(root: Path) -> Dataset | None:
 
 
 def pairing_key(name: str) -> str:
-    """
+    """Give what a scan's name and its mask's name have in common.
+
     >>> pairing_key("Case7_seg") == pairing_key("case7-image")
     True
     """
@@ -31,7 +32,7 @@ def pairing_key(name: str) -> str:
 
 
 def split_channel(name: str) -> tuple[str, int | None]:
-    """nnU-Net's naming: `case_0001` is the second channel of `case`."""
+    """Split a name as nnU-Net does, for which `case_0001` is the second channel of `case`."""
     match = re.fullmatch(r"(.+)_(00\d\d)", name)
     return (match[1], int(match[2])) if match else (name, None)
 
@@ -43,7 +44,12 @@ def pair(dataset: Dataset, image_folder: Path, mask_folder: Path) -> None:
         masks[pairing_key(stem(path))].append(path)
     images: dict[str, list[tuple[int, str, Path]]] = defaultdict(list)
     for path in entries(image_folder):
-        if path.is_dir() or volume_suffix(path) or is_dicom(path):
+        try:
+            is_scan = is_folder(path) or volume_suffix(path) or is_dicom(path)
+        except UserError as error:
+            dataset.problems.append(error)
+            continue
+        if is_scan:
             whole = stem(path)
             name, channel = (whole, None) if pairing_key(whole) in masks else split_channel(whole)
             images[pairing_key(name)].append((channel or 0, name, path))

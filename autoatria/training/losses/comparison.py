@@ -13,7 +13,7 @@ SMOOTH = 1e-5
 
 @dataclass
 class Comparison:
-    """What the terms share, each part computed once. `logits` include the background; `target` does not."""
+    """This holds what the terms share, each computed once. `logits` include the background; `target` does not."""
 
     logits: Tensor
     target: Tensor
@@ -21,7 +21,7 @@ class Comparison:
     pool: Callable[[Tensor], Tensor] = lambda sums: sums
 
     def sums(self, *parts: Tensor) -> Tensor:
-        """Of each part and class."""
+        """Sum each part over the whole batch, for each class."""
         return self.pool(torch.stack([part.sum(_OVER_BATCH_AND_SPACE) for part in parts]))
 
     @cached_property
@@ -39,7 +39,7 @@ class Comparison:
 
     @cached_property
     def soft_dice(self) -> Tensor:
-        """Of each structure over the batch. With whole targets this is 2Σpg / (Σp + Σg).
+        """Each structure's soft Dice is taken over the batch. With whole targets it is 2Σpg / (Σp + Σg).
 
         Written as a distance, it is best where p = g for partial targets too, so edges keep their position.
         """

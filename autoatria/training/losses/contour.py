@@ -35,7 +35,7 @@ def _sobel_edges(shares: Tensor) -> Tensor:
 
 @torch.no_grad()
 def _contour_distance(inside: Tensor) -> Tensor:
-    """Euclidean voxels to the structure's outermost layer, exact up to a reach and constant past it."""
+    """Measure the voxels to the structure's outermost layer, exactly up to a reach and as a constant past it."""
     outside = (~inside).float()
     is_contour = inside & (functional.max_pool3d(outside, 3, 1, 1) > 0)
     squared = torch.where(is_contour, 0.0, float(_REACH**2))

@@ -1,0 +1,113 @@
+"""What a user should know about a result. A flag is data; its sentence is made when it is shown."""
+
+from collections.abc import Iterable
+from typing import Self
+
+from pydantic import model_validator
+
+from autoatria.storage import Record
+
+_CHECK = "check the mask"
+_TEACH = "fine-tune on scans like this one"
+_FINE_TUNE = f"{_CHECK}, and {_TEACH} if it is poor"
+_HEADER = "set spacing= or orientation= if the header's are wrong"
+_AND_HEADER = f"{_CHECK}, and {_HEADER}"
+
+# Codes are stable; sentences may be reworded. These are the reasons to doubt that a predicted mask itself gives.
+_OF_THE_MASK = {
+    "not_found": f"Nothing was found of {{structure}}: check that the scan shows it, {_HEADER}, or {_TEACH}.",
+    "volume": (
+        "The volume of {structure}, {volume_ml:.3g} mL, is far outside the {smallest_ml:.3g} to {largest_ml:.3g} mL in "
+        f"training: {_AND_HEADER}."
+    ),
+    "fold_disagreement": f"The folds disagree about {{structure}}: {_FINE_TUNE}.",
+    "doubt": f"The network is less sure of {{structure}} than on any scan like its own: {_FINE_TUNE}.",
+    "locator_dice": f"The locator and the ROI network disagree about {{structure}}: {_FINE_TUNE}.",
+    "edge_contact": "{structure} touches the scan's edge, so its volume may be too small: use a scan that covers it.",
+    "compactness": f"The shape of {{structure}} is unlike those in training: {_AND_HEADER}.",
+    "brightness": f"The contrast of {{structure}} is unlike that in training: {_FINE_TUNE}.",
+    "noise": f"The scan is noisier inside {{structure}} than those in training: {_FINE_TUNE}.",
+}
+# Its file, its geometry and the later steps give the others.
+_DOUBTS = _OF_THE_MASK | {
+    "no_orientation": "The header gives no orientation, so LPS was assumed: set orientation= if that is wrong.",
+    "transforms_differ": (
+        "The header's qform and sform disagree by {apart_mm:.1f} mm. The sform was used: check the mesh."
+    ),
+    "not_finite": "{voxels} voxels were NaN or infinite and were filled with the darkest value: check the scan.",
+    "segments_overlap": "Segments '{other}' and '{structure}' overlap in {voxels} voxels, which went to the smaller.",
+    "stale_geometry": (
+        "This mask was once recorded as truly {recorded}, but that may no longer hold, so its header's {header} was "
+        "used: set spacing= and orientation= to what is true now."
+    ),
+    "unsure_geometry": (
+        "The scan does not show whether its header is right. As the header has it, and as measured here, the volume is "
+        "{header_ml:.3g} mL; read as other scans with this header had to be, it is {other_ml:.3g} mL. Settle it with "
+        "{header}, or with {other}."
+    ),
+    "reoriented": (
+        "The scan seems to lie as orientation={taken}, not {believed}, and was segmented and meshed so: check the "
+        "mesh's left and right, and set orientation= to settle it."
+    ),
+    "field_of_view": (
+        f"The field of view is far larger than any in training, so it was searched in tiles: {_AND_HEADER}."
+    ),
+    "spacing": f"The spacing of {{spacing}} mm is far from any in training ({{known}}): {_HEADER}; else {_FINE_TUNE}.",
+    "absent": "The mask holds no {structure}, so there is no mesh: check labels=.",
+    "fibrosis_withheld": "A flagged mask gets no fibrosis map: correct it, or set fibrosis=force.",
+    "no_blood_pool": "{structure} has no fibrosis map: it has no blood pool of positive intensity to compare with.",
+    # Format 1 stored only the sentence.
+    "other": "{sentence}",
+}
+# What is worth knowing, and is no reason to doubt.
+_NOTES = {
+    "geometry_corrected": "The scan fits {other} clearly better than its header's {header}, so it was read so.",
+    "geometry_kept": "The scan fits its header's {header} clearly better than {other}, so the header stands.",
+    "no_limits": (
+        "The model has no limits for its quality flags, so only gross faults are flagged: run its 'train' command "
+        "again, which adds them and trains nothing."
+    ),
+    "replaced": "Another scan was at this path before. Its results are now in {folder}.",
+    "no_dicom_seg": "The scan is not DICOM, so it gets no DICOM SEG.",
+}
+
+
+class Flag(Record):
+    """One remark on a result: a stable code, the structure that it concerns if any, and the values behind it.
+
+    >>> str(Flag.of("not_finite", voxels=3))[:29]
+    '3 voxels were NaN or infinite'
+    """
+
+    code: str
+    structure: str | None = None
+    values: dict[str, int | float | str] = {}
+
+    @model_validator(mode="after")
+    def _has_a_sentence(self) -> Self:
+        try:
+            str(self)
+        except KeyError as error:
+            raise ValueError(f"{error} is missing from this flag, or is no known code") from error
+        return self
+
+    @classmethod
+    def of(cls, code: str, structure: str | None = None, **values: int | float | str) -> "Flag":
+        return cls(code=code, structure=structure, values=values)
+
+    @property
+    def is_note(self) -> bool:
+        """A note is worth knowing, and is no reason to doubt the result."""
+        return self.code in _NOTES
+
+    @property
+    def judges_mask(self) -> bool:
+        """Such a flag comes of the mask itself, and not of its scan's file or header."""
+        return self.code in _OF_THE_MASK
+
+    def __str__(self) -> str:
+        return (_NOTES if self.is_note else _DOUBTS)[self.code].format(structure=self.structure, **self.values)
+
+
+def doubts(remarks: Iterable[Flag]) -> list[Flag]:
+    return [flag for flag in remarks if not flag.is_note]

@@ -1,1 +1,0 @@
-"""The stored model, the cascade and its clean-up."""

@@ -1,0 +1,171 @@
+"""Many cases into one output folder: in workers, past bad files, and resuming.
+
+A worker writes a case's files into a hidden folder. Only the command's own process moves them into place.
+"""
+
+import os
+import shutil
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from autoatria import console
+from autoatria.cluster import Slurm, run_array
+from autoatria.datasets.case import Case, Dataset
+from autoatria.errors import CommandError, UserError, stopping_at_full_disk
+from autoatria.io.files import stem
+from autoatria.outputs.entry import Entry
+from autoatria.outputs.ledger import Ledger
+from autoatria.outputs.names import with_lasting_names
+from autoatria.outputs.production import Assignment, Work, produce
+from autoatria.outputs.results import REPORT_FILES, RESULTS, write_results
+from autoatria.outputs.trail import Trail
+from autoatria.outputs.writers import OutputSettings
+from autoatria.ownership import RECORDS_FOLDER, holds_cases, lay_claim, refuse_foreign
+from autoatria.result import Summary
+from autoatria.storage import digest, is_locked, locked
+from autoatria.workers import Lost, Workers
+
+
+@dataclass
+class Outcome:
+    """What was found for each case that is done, and why each other one failed."""
+
+    done: dict[str, Summary] = field(default_factory=dict)
+    failures: list[UserError] = field(default_factory=list)
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if not self.failures else 1 if self.done else 2
+
+
+@dataclass(frozen=True)
+class Job:
+    command: str
+    # Of everything besides the input that shapes a result.
+    digest: str
+    # Runs in a worker, so it must be picklable.
+    work: Work
+    settings: OutputSettings
+    # Says how many workers this many cases get, on the machine that runs them.
+    count_workers: Callable[[int], int]
+
+
+def run_batch(
+    job: Job, found: Dataset, source: Path, output: Path, workers: Workers, slurm: Slurm | None = None
+) -> Outcome:
+    if output.resolve() == source.resolve():
+        raise UserError(output, "the output folder is the input folder", "Give another folder with -o.")
+    is_exempt = job.settings.overwrite or holds_cases(output)
+    refuse_foreign(output, RESULTS, () if is_exempt else REPORT_FILES, "output folder")
+    records = output / RECORDS_FOLDER
+    with locked(records / "lock", _busy(output)):
+        # The shards of a command that was stopped may still be running.
+        if any(map(is_locked, records.glob("shard-*.lock"))):
+            raise _busy(output)
+        ledger = Ledger(output)
+        ledger.upgrade()
+        if not ledger.entries:
+            lay_claim(output, RESULTS, REPORT_FILES)
+        ledger.forget_failures(source)
+        cases = with_lasting_names(found.cases, ledger.entries)
+        outcome = Outcome(failures=list(found.problems))
+        _record_problems(ledger, job.command, found.problems, cases)
+        inputs = {Path(os.path.realpath(file)) for case in cases for file in case.known_files}
+        if slurm and slurm.enabled and cases:
+            count = min(slurm.shards, len(cases))
+            shards = [partial(_run_remote_shard, job, output, inputs, n, cases[n::count]) for n in range(count)]
+            # The jobs' own files name the inputs, so they stay out of the output folder.
+            parts = run_array(slurm, output.resolve().with_name(f"{output.resolve().name}_slurm"), "predict", shards)
+            ledger = Ledger(output)
+        else:
+            parts = [_Shard(job, ledger, inputs, 0).run(cases, workers)]
+        workers.stop()
+        for part in parts:
+            outcome.done |= part.done
+            outcome.failures += part.failures
+        write_results(output, ledger.entries.values())
+    return outcome
+
+
+def _busy(output: Path) -> UserError:
+    return UserError(output, "another command is writing to it", "Wait for that to end, or use another -o.")
+
+
+def _record_problems(ledger: Ledger, command: str, problems: Sequence[UserError], cases: Sequence[Case]) -> None:
+    """What could not even be listed as a case gets a row, and fails any earlier result that was made from it."""
+    tried = {case.name for case in cases}
+    for problem in problems:
+        if not isinstance(path := problem.subject, Path):
+            continue
+        trail, home = Trail.to(path), Trail.to(path.parent)
+        earlier = [
+            entry
+            for entry in ledger.entries.values()
+            if entry.case not in tried and (entry.trail.lies_within(trail) or entry.trail.steps == home.steps)
+        ]
+        name = stem(path)
+        name = f"{name}_{digest(trail)[:4]}" if name in tried or name in ledger.entries else name
+        for entry in earlier or [Entry(command=command, case=name, trail=trail)]:
+            ledger.record_failure(entry.replace(command=command), problem, [path])
+
+
+def _run_remote_shard(job: Job, output: Path, inputs: Collection[Path], index: int, cases: list[Case]) -> Outcome:
+    with Workers() as workers:
+        return _Shard(job, Ledger(output), inputs, index).run(cases, workers)
+
+
+@dataclass(frozen=True)
+class _Shard:
+    job: Job
+    ledger: Ledger
+    inputs: Collection[Path]
+    index: int
+
+    def run(self, cases: list[Case], workers: Workers) -> Outcome:
+        job, ledger, staging = self.job, self.ledger, self.ledger.folder / f"staging-{self.index}"
+        assignments = [
+            Assignment(case, self._blank(case), ledger.entries.get(case.name), ledger.root, staging / str(number))
+            for number, case in enumerate(cases)
+        ]
+        ended: dict[int, Entry | UserError] = {}
+        with (
+            locked(ledger.folder / f"shard-{self.index}.lock", _busy(ledger.root)),
+            console.progress("Cases") as report,
+        ):
+            shutil.rmtree(staging, ignore_errors=True)
+            try:
+                task, count = partial(produce, job.work), job.count_workers(len(cases))
+                for number, answer in workers.map(task, assignments, count, job.settings.timeout):
+                    ended[number] = self._settle(assignments[number], answer)
+                    report(len(ended) / len(cases), cases[number].name)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+        in_order = [ended[number] for number in range(len(cases))]
+        if current := sum(own is assignment.old for own, assignment in zip(in_order, assignments)):
+            console.say(f"{current} already done with this input and these settings.")
+        done = {own.case: own.summary for own in in_order if isinstance(own, Entry)}
+        return Outcome(done, [own for own in in_order if isinstance(own, UserError)])
+
+    def _blank(self, case: Case) -> Entry:
+        return Entry(command=self.job.command, case=case.name, trail=Trail.of(case), job_digest=self.job.digest)
+
+    def _settle(self, assignment: Assignment, answer: Entry | Lost | None) -> Entry | UserError:
+        try:
+            if isinstance(answer, Lost):
+                raise answer.error(assignment.case.channels[0])
+            if answer is None:
+                assert assignment.old is not None
+                return assignment.old
+            with stopping_at_full_disk():
+                return self.ledger.commit(answer, assignment.staged, self.inputs, self.job.settings.overwrite)
+        except CommandError:
+            raise
+        except UserError as error:
+            self.ledger.record_failure(
+                assignment.blank, error, [*assignment.case.known_files, assignment.staged / "files"]
+            )
+            return UserError(*error.args)
+        finally:
+            shutil.rmtree(assignment.staged, ignore_errors=True)

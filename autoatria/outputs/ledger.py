@@ -1,0 +1,143 @@
+"""What an output folder holds and where it came from, so that a run resumes and replaces only its own files."""
+
+import filecmp
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from autoatria.console import printable
+from autoatria.errors import UserError, without_folders
+from autoatria.flags import Flag
+from autoatria.geometry.correction import Correction
+from autoatria.outputs.entry import UNFINISHED, Entry
+from autoatria.outputs.results import REPORT_FILES, RESULTS, write_table
+from autoatria.outputs.trail import Trail
+from autoatria.outputs.writers import file_name
+from autoatria.ownership import RECORDS_FOLDER, claim_path, lay_claim
+from autoatria.result import Summary
+from autoatria.storage import digest, set_aside
+
+
+class Ledger:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.folder = root / RECORDS_FOLDER
+        self.entries = {entry.case: entry for entry in map(Entry.load, sorted(self.folder.glob("case-*.json")))}
+        self.owners = {name.casefold(): entry.case for entry in self.entries.values() for name in entry.files}
+
+    @classmethod
+    def around(cls, path: Path) -> "Ledger":
+        """Open that of a folder of masks, or of the folder that holds one mask."""
+        return cls(path if path.is_dir() else path.parent)
+
+    def entry_of_mask(self, name: str) -> Entry | None:
+        """Find the case that a mask here is of, also if it was saved again under a name such as `case_edited`."""
+        if name in self.entries:
+            return self.entries[name]
+        starts = (name[:end] for end in range(len(name) - 1, 0, -1) if not name[end].isalnum())
+        return next((self.entries[start] for start in starts if start in self.entries), None)
+
+    def correction_of_mask(self, name: str) -> Correction | None:
+        entry = self.entry_of_mask(name)
+        return entry.summary.corrected if entry else None
+
+    def upgrade(self) -> None:
+        """Store a format 1 folder's records without their paths, and record its table and report as ours."""
+        if self.entries and not claim_path(self.root, RESULTS).exists():
+            for entry in list(self.entries.values()):
+                self._save(entry)
+            lay_claim(self.root, RESULTS, REPORT_FILES)
+
+    def commit(self, fresh: Entry, staged: Path, inputs: Collection[Path], overwrite: bool) -> Entry:
+        """Move a case's finished files into place. The entry claims them first, so that a kill leaves none unowned."""
+        old = self.entries.get(fresh.case)
+        is_own = old and old.command == fresh.command
+        names = [*dict.fromkeys((*fresh.files, *(old.files if old and is_own else ())))]
+        is_newcomer = bool(old and old.files and old.input_digest != fresh.input_digest and not overwrite)
+        if old and old.files and not overwrite:
+            self._check_same_case(old, fresh)
+        for name in names:
+            self._check_replaceable(name, fresh, inputs, overwrite, is_newcomer)
+        if old and is_newcomer:
+            note = Flag.of("replaced", folder=self._keep_aside(old))
+            fresh = fresh.replace(summary=fresh.summary.replace(remarks=[*fresh.summary.remarks, note]))
+        self._save(fresh.replace(files=dict.fromkeys(names), summary=Summary(), failure=UNFINISHED))
+        self.owners |= {name.casefold(): fresh.case for name in names}
+        for name in names:
+            if name in fresh.files:
+                _move(staged / name, self.root / name)
+            else:
+                (self.root / name).unlink(missing_ok=True)
+        return self._save(fresh)
+
+    def record_failure(self, blank: Entry, error: UserError, paths: Iterable[Path]) -> None:
+        """Give a case a failed row. `paths` are all that the error may name, and their folders are left out of it."""
+        old = self.entries.get(printable(blank.case))
+        if old and old.files and old.command != blank.command:
+            return
+        text = printable(without_folders(f"Failed: {error}", [*paths, self.root / "files"]))
+        if not (old and old.files):
+            self._save(blank.replace(case=printable(blank.case), failure=text))
+            return
+        # The old measures may not be of what this path now holds. A namesake from elsewhere casts no doubt on them.
+        summary = old.summary.replace(measures={}) if old.trail.steps == blank.trail.steps else old.summary
+        self._save(old.replace(summary=summary, failure=f"{text} What is under this name is from an earlier run."))
+
+    def forget_failures(self, source: Path) -> None:
+        """Drop the failures that left no files, if their input is gone or is about to be tried again."""
+        here = Trail.to(source), Trail.to(source.resolve())
+        for entry in list(self.entries.values()):
+            if not entry.files and (any(map(entry.trail.lies_within, here)) or not entry.trail.ends()):
+                self._path(self.entries.pop(entry.case)).unlink()
+
+    def _check_same_case(self, old: Entry, fresh: Entry) -> None:
+        if old.command != fresh.command:
+            cause = f"its results for {old.case} were made by '{old.command}'"
+        elif old.input_digest != fresh.input_digest and old.trail.steps != fresh.trail.steps:
+            cause = f"it holds the result of another scan with the same name, {old.case}"
+        else:
+            return
+        raise UserError(self.root, cause, "Use another output folder, or set overwrite=true.")
+
+    def _check_replaceable(
+        self, name: str, fresh: Entry, inputs: Collection[Path], overwrite: bool, is_kept_aside: bool
+    ) -> None:
+        path = self.root / name
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise UserError(self.folder, "its records are damaged", "Use another output folder.")
+        if path.resolve() in inputs:
+            raise UserError(path, "writing it would replace an input", "Use another output folder.")
+        if (owner := self.owners.get(name.casefold(), fresh.case)) != fresh.case:
+            raise UserError(path, f"it belongs to case {owner}", "Rename the input, or use another output folder.")
+        standing = self.entries.get(fresh.case, fresh.replace(files={})).standing(self.root, name)
+        if standing == "foreign" and (path.is_dir() or not overwrite):
+            cause = "it exists, and is not a result of this command"
+        elif standing == "edited" and not (overwrite or is_kept_aside):
+            cause = "it has been edited since it was written"
+        else:
+            return
+        raise UserError(path, cause, "Use another output folder, or set overwrite=true.")
+
+    def _keep_aside(self, old: Entry) -> str:
+        """Move a case's files, with its rows, to a folder of their own, and give that folder's path within this one."""
+        folder = f"earlier/{file_name(old.case)}_{old.input_digest[:8]}"
+        write_table(self.root / folder / REPORT_FILES[0], [old.replace(failure=None)])
+        for name in old.files:
+            source, target = self.root / name, self.root / folder / name
+            if source.exists() and not name.startswith(RECORDS_FOLDER):
+                if target.exists() and not filecmp.cmp(source, target, shallow=False):
+                    set_aside(target)
+                _move(source, target)
+        return folder
+
+    def _save(self, entry: Entry) -> Entry:
+        entry.save(self._path(entry))
+        self.entries[entry.case] = entry
+        return entry
+
+    def _path(self, entry: Entry) -> Path:
+        return self.folder / f"case-{digest(entry.case)}.json"
+
+
+def _move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.replace(target)

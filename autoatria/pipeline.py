@@ -1,0 +1,79 @@
+"""A scan's way to its result, step by step. The commands, the API, validation and the benchmarks all go this way.
+
+    case ─ load ─ Scan ─ segment ─ Result ─ describe ─ Result
+
+A user's own mask joins after `segment`, so every later step works on it too.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from autoatria.anatomy.measures import measure
+from autoatria.datasets.case import Case
+from autoatria.datasets.labels import Labelling
+from autoatria.geometry.correction import Correction
+from autoatria.quality.own_masks import own_mask_flags
+from autoatria.result import Measures, Result
+from autoatria.scans.loading import load_labelled, load_scan
+from autoatria.scans.location import Location
+from autoatria.scans.scan import Scan
+from autoatria.segmentation.candidates import in_likeliest_geometry
+from autoatria.segmentation.cascade import Cascade
+from autoatria.segmentation.merge import segment_with_all
+from autoatria.segmentation.orientations import in_likeliest_orientation
+from autoatria.segmentation.selection import Selection
+from autoatria.step_settings import DescribeSettings, MaskSettings, ModelSettings
+
+
+def from_scan(case: Case, models: Selection, settings: ModelSettings) -> Result:
+    """Take a case from its files to its mask, meshes, measures and flags."""
+    models.check_channels(case)
+    scan = load_scan(case, settings, models.corrections)
+    result = segment(scan, models.cascades)
+    return describe(replace(result, model=models.identity), settings)
+
+
+def from_mask(case: Case, labelling: Labelling, settings: MaskSettings, recorded: Correction | None = None) -> Result:
+    """Take a user's own mask, with its scan if the case has one, to its meshes, measures and flags."""
+    scan, mask = load_labelled(case, settings, labelling, recorded)
+    result = Result.of_mask(scan, labelling.structures_in(mask), mask)
+    return describe(result.with_remarks(*own_mask_flags(result)), settings)
+
+
+def segment(scan: Scan, cascades: Sequence[Cascade], given: Location | None = None) -> Result:
+    """Find the scan's mask, and with it the geometry that the scan truly has. `given` stands in for the locator."""
+    if given:
+        return segment_with_all(scan, cascades, given)
+    result = in_likeliest_geometry(scan, cascades)
+    return in_likeliest_orientation(result, cascades)
+
+
+def describe(result: Result, settings: DescribeSettings) -> Result:
+    """Add all that follows from a mask."""
+    result = _with_surfaces(result)
+    result = _with_measures(result)
+    if settings.edge:
+        result = _remeshed(result, settings.edge)
+    if settings.fibrosis:
+        from autoatria.anatomy.fibrosis import with_fibrosis
+
+        result = with_fibrosis(result, settings)
+    return replace(result, meshes={name: mesh.in_frame(settings.frame.upper()) for name, mesh in result.meshes.items()})
+
+
+def _with_surfaces(result: Result) -> Result:
+    from autoatria.surfaces.extract import extract_mesh
+
+    meshes = {name: extract_mesh(result.labels, own[0], result.grid) for name, own in result.structures.items()}
+    return replace(result, meshes={name: mesh for name, mesh in meshes.items() if mesh})
+
+
+def _with_measures(result: Result) -> Result:
+    found = {name: measure(result.volume_ml(mesh.label), mesh) for name, mesh in result.meshes.items()}
+    return replace(result, measures=dict.fromkeys(result.structures, Measures()) | found)
+
+
+def _remeshed(result: Result, edge_mm: float) -> Result:
+    from autoatria.surfaces.remesh import remesh
+
+    return replace(result, meshes={name: remesh(mesh, edge_mm) for name, mesh in result.meshes.items()})

@@ -1,0 +1,1 @@
+"""Readings of a mask, and the flags that they raise."""

@@ -1,0 +1,21 @@
+"""Flags for a mask that no model made, where there is only the mask itself to go by."""
+
+from collections.abc import Iterator
+
+from autoatria.flags import Flag
+from autoatria.quality.readings import shape_readings
+from autoatria.result import Result
+
+# The area on the scan's edge, over the volume to the power of 2/3. A vein or two that leave the scan stay under
+# this; a ball with a tenth of its height cut off has 0.44.
+_CUT_OFF = 0.3
+
+
+def own_mask_flags(result: Result) -> Iterator[Flag]:
+    if not result.structures:
+        yield Flag.of("absent", "structure")
+    for name, (label, *_) in result.structures.items():
+        if not (inside := result.labels == label).any():
+            yield Flag.of("absent", name)
+        elif (contact := shape_readings(inside, result.box, result.scan)["edge_contact"]) > _CUT_OFF:
+            yield Flag.of("edge_contact", name, value=contact, high=_CUT_OFF)

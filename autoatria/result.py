@@ -1,0 +1,160 @@
+"""The one type that a scan leaves as. Each step of the pipeline takes a result and gives a fuller one."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from autoatria.datasets.case import Labels
+from autoatria.flags import Flag, doubts
+from autoatria.geometry.box import Box
+from autoatria.geometry.correction import Correction
+from autoatria.geometry.grid import Grid
+from autoatria.geometry.surface import Mesh
+from autoatria.scans.location import Location
+from autoatria.scans.scan import Scan
+from autoatria.storage import Record
+
+if TYPE_CHECKING:
+    from autoatria.io.itk import Image
+
+# Structure name -> signal -> value. A structure that was not found has no entry.
+Readings = dict[str, dict[str, float]]
+
+
+class Measures(Record):
+    """The size and shape of one structure. docs/prediction.md defines each measure."""
+
+    volume_ml: float = 0
+    surface_cm2: float | None = None
+    extent_lr_mm: float | None = None
+    extent_ap_mm: float | None = None
+    extent_si_mm: float | None = None
+    sphericity: float | None = None
+    # The share of the area above each threshold of the image intensity ratio, where that was asked for.
+    fibrosis: dict[str, float] = {}
+
+    def row(self) -> dict[str, float | None]:
+        return self.model_dump(exclude={"fibrosis"}) | self.fibrosis
+
+
+class Summary(Record):
+    """What is known of a case once its voxels and surfaces have been written. It is a row of `results.csv`."""
+
+    structures: Labels = {}
+    measures: dict[str, Measures] = {}
+    # Flags and notes as data.
+    remarks: list[Flag] = []
+    corrected: Correction | None = None
+    model: str = ""
+
+    @property
+    def flags(self) -> list[str]:
+        """A sentence gives each reason to doubt the result. There are none when all is well."""
+        return [str(flag) for flag in doubts(self.remarks)]
+
+    @property
+    def notes(self) -> list[str]:
+        """A sentence gives each thing that is worth knowing, and is no reason to doubt."""
+        return [str(flag) for flag in self.remarks if flag.is_note]
+
+    @property
+    def correction(self) -> str:
+        """It says what was taken in place of the header's spacing or orientation, and is empty if nothing was."""
+        return str(self.corrected or "")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A scan's mask, meshes, measures and flags."""
+
+    scan: Scan
+    structures: Labels
+    # These fill `box` of the scan's grid, in LPS order. The rest is background.
+    labels: np.ndarray
+    box: Box
+    # The probability of each voxel's likeliest class. A user's own mask has none.
+    confidence: np.ndarray | None = None
+    location: Location | None = None
+    readings: Readings = field(default_factory=dict)
+    # Flags and notes as data.
+    remarks: tuple[Flag, ...] = ()
+    # In true patient millimetres, for each structure that was found.
+    meshes: dict[str, Mesh] = field(default_factory=dict)
+    measures: dict[str, Measures] = field(default_factory=dict)
+    model: str = ""
+
+    @classmethod
+    def of_mask(cls, scan: Scan, structures: Labels, mask: np.ndarray) -> "Result":
+        """Start from a mask in LPS order that no model made."""
+        box = Box.bounding(mask) or Box.whole((1, 1, 1))
+        return cls(scan, structures, np.array(mask[box.slices]), box, remarks=scan.flags)
+
+    @property
+    def mask(self) -> "Image":
+        """The mask is a SimpleITK image on the scan's own grid."""
+        return self._as_image(self.stored_mask())
+
+    @property
+    def uncertainty(self) -> "Image | None":
+        """It gives the chance in per cent that each voxel's class is wrong, as an image like the mask."""
+        return None if self.confidence is None else self._as_image(self.stored_uncertainty())
+
+    @property
+    def summary(self) -> Summary:
+        return Summary(
+            structures=self.structures,
+            measures=self.measures,
+            remarks=list(self.remarks),
+            corrected=self.scan.correction,
+            model=self.model,
+        )
+
+    @property
+    def flags(self) -> list[str]:
+        """A sentence gives each reason to doubt the result. There are none when all is well."""
+        return self.summary.flags
+
+    @property
+    def notes(self) -> list[str]:
+        """A sentence gives each thing that is worth knowing, and is no reason to doubt."""
+        return self.summary.notes
+
+    @property
+    def correction(self) -> str:
+        """It says what was taken in place of the header's spacing or orientation, and is empty if nothing was."""
+        return self.summary.correction
+
+    @property
+    def is_mask_doubted(self) -> bool:
+        return any(flag.judges_mask for flag in self.remarks)
+
+    @property
+    def grid(self) -> Grid:
+        """It says where the voxels of `labels` lie in the patient."""
+        return self.scan.grid.cropped(self.box.slices)
+
+    def volume_ml(self, label: int | None = None) -> float:
+        """Measure the structure with this value in the mask, or else all of them together."""
+        return float(np.count_nonzero(self.labels == label if label else self.labels) * self.scan.grid.voxel_ml)
+
+    def with_remarks(self, *remarks: Flag) -> "Result":
+        return replace(self, remarks=(*self.remarks, *remarks))
+
+    def stored_mask(self) -> np.ndarray:
+        """Give the whole mask in its file's axis order."""
+        return self.scan.in_file_order(self.labels, self.box)
+
+    def stored_uncertainty(self) -> np.ndarray:
+        """Give 100 less each voxel's confidence in per cent, in the file's axis order."""
+        assert self.confidence is not None
+        return self.scan.in_file_order(np.rint(100 * (1 - self.confidence).clip(0, 1)).astype(np.uint8), self.box)
+
+    def _as_image(self, voxels: np.ndarray) -> "Image":
+        from autoatria.io.itk import to_image
+
+        return to_image(self.scan.overlay(voxels))
+
+    def __repr__(self) -> str:
+        volumes = ", ".join(f"{name} {own.volume_ml:.1f} mL" for name, own in self.measures.items())
+        return f"<Result: {volumes or 'not measured'}; flags {[flag.code for flag in doubts(self.remarks)]}>"

@@ -1,0 +1,156 @@
+"""Scan to mask: locate, segment a cuboid, grow it if it clips, return to the scan's grid, clean up."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from autoatria.geometry.box import Box
+from autoatria.geometry.resample import resample
+from autoatria.models.folder import ModelFolder
+from autoatria.models.manifest import FoldName
+from autoatria.planning.plan import Plan, Stage
+from autoatria.quality.limits import Quality, is_far_larger, mask_flags, scan_flags
+from autoatria.quality.readings import contrast_readings, ensemble_readings, locator_readings, shape_readings
+from autoatria.result import Readings, Result
+from autoatria.runtime.choice import Runtime
+from autoatria.scans.location import Location
+from autoatria.scans.network_input import network_input
+from autoatria.scans.scan import Scan
+from autoatria.segmentation.cleanup import clean_up
+from autoatria.segmentation.ensemble import Ensemble
+from autoatria.segmentation.locate import locate
+from autoatria.settings import Millimetres
+
+# Networks grow timid near their window's edge, so coming this close counts as being clipped.
+_EDGE_VOXELS = 2
+# In cuboids along each axis.
+_CLOSE_CROP = 1.5
+
+
+@dataclass(frozen=True)
+class Cascade:
+    """A cascade is one model with its networks loaded."""
+
+    plan: Plan
+    locator: Ensemble | None
+    roi: Ensemble
+    quality: Quality | None = None
+    # The locator that fine-tuning kept, and the largest field of view that it knows.
+    wide: tuple[Ensemble, Millimetres] | None = None
+
+    @classmethod
+    def load(
+        cls, model: ModelFolder, folds: Sequence[FoldName], runtime: Runtime, tta: bool = False, threads: int = 1
+    ) -> "Cascade":
+        manifest, wide = model.load_manifest(), None
+        stages = {name: Ensemble.load(model, folds, name, runtime, threads) for name in manifest.stages}
+        if manifest.wide_locator and (own := [fold for fold in folds if model.weights(fold, "wide_locator").exists()]):
+            wide = Ensemble.load(model, own, "wide_locator", runtime, threads), manifest.wide_locator.largest_scan_mm
+        return cls(manifest.plan, stages.get("locator"), replace(stages["roi"], tta=tta), model.load_quality(), wide)
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.quality and self.quality.structures)
+
+    def suited_to(self, scan: Scan) -> "Cascade":
+        """Put the kept locator in charge of a scan that is far larger than any that the model was fine-tuned on."""
+        if not (self.wide and is_far_larger(scan.size_mm, self.plan)):
+            return self
+        locator, largest_mm = self.wide
+        return Cascade(self.plan.replace(largest_scan_mm=largest_mm), locator, self.roi, self.quality)
+
+    def first_fold(self) -> "Cascade":
+        """Make a quick stand-in, for comparing ways to read one scan."""
+        locator, wide = self.locator and self.locator.first_fold(), self.wide
+        return Cascade(
+            self.plan, locator, self.roi.first_fold(), self.quality, wide and (wide[0].first_fold(), wide[1])
+        )
+
+    def segment(self, scan: Scan, given: Location | None = None) -> Result:
+        """Segment a scan in the geometry that it has. `given` stands in for the locator."""
+        seen = scan.equalised() if self.plan.clahe else scan
+        return replace(self.suited_to(scan)._segment(seen, given), scan=scan)
+
+    def _segment(self, scan: Scan, given: Location | None) -> Result:
+        grid = self.roi.grid.fitted(scan.spacing, scan.shape)
+        found = extent = scan.extent(grid.spacing)
+        centre = extent.centre
+        location = given
+        if not given and (self.locator or np.greater(extent.shape, grid.shape).any()):
+            location = locate(scan, self.plan, self.locator or self.roi)
+        # The locator needs surroundings. The ROI network can take in a closely cropped scan without its help.
+        is_small = np.less_equal(extent.shape, np.multiply(grid.shape, _CLOSE_CROP)).all()
+        is_unplaced = self.locator and location and is_small and not location.classes.any()
+        if location and not is_unplaced:
+            box, centre_mm = location.box(grid.spacing), location.centre_mm(self.plan.centre)
+            if box is None or centre_mm is None:
+                nothing = Result.of_mask(scan, self.plan.labels, np.zeros((1, 1, 1), np.uint8))
+                return self._judged(replace(nothing, confidence=np.ones((1, 1, 1)), location=location))
+            found, centre = box, centre_mm / grid.spacing
+
+        probabilities, region, readings = self._unclipped(scan, grid, Box.around(centre, grid.shape), found)
+        step = scan.spacing / grid.spacing
+        box = region.scaled(1 / step) & Box.whole(scan.shape)
+        classes, confidence = _likeliest(
+            resample(plane, step, box, start=region.low, engine=self.roi.engine) for plane in probabilities
+        )
+        classes = clean_up(classes, self.plan.structures)
+        for index, name in enumerate(self.plan.names.values(), 1):
+            if not (inside := classes == index).any():
+                del readings[name]
+                continue
+            readings[name] |= shape_readings(inside, box, scan)
+            if self.locator and location and not given:
+                readings[name] |= locator_readings(inside, box, scan, location, index)
+        labels = np.array([0, *self.plan.names], np.min_scalar_type(max(self.plan.names)))[classes]
+        return self._judged(Result(scan, self.plan.labels, labels, box, confidence, location, readings))
+
+    def _judged(self, result: Result) -> Result:
+        scan, plan, quality = result.scan, self.plan, self.quality
+        flags = (*scan.flags, *scan_flags(scan, plan, quality), *mask_flags(plan, result.readings, quality))
+        return replace(result, remarks=flags)
+
+    def _unclipped(self, scan: Scan, grid: Stage, cuboid: Box, found: Box) -> tuple[np.ndarray, Box, Readings]:
+        """Give probabilities around the structures, from a window that is grown until it cuts off none."""
+        extent, window = scan.extent(grid.spacing), cuboid | found
+        growth = np.maximum(np.array(grid.shape) // 4, 1)
+        while True:
+            window = window.padded_to(grid.multiple)
+            inside = window & extent
+            image = network_input(scan, self.plan.channels, grid.spacing, window, cuboid, self.roi.engine)
+            moments = self.roi.tiled(
+                Box.whole(window.shape), np.multiply(grid.shape, 2).tolist(), partial(_part_of, image)
+            )
+            mean, mean_square = moments[:, :, *inside.within(window)]
+            classes = clean_up(_likeliest(mean)[0], self.plan.structures)
+            body = Box.bounding(classes)
+            near = body.shifted(inside.low).grown(_EDGE_VOXELS, _EDGE_VOXELS) if body else inside
+            below = (near.low < window.low) & (window.low > extent.low)
+            above = (near.high > window.high) & (window.high < extent.high)
+            if not (below.any() or above.any()):
+                break
+            window = window.grown(below * growth, above * growth)
+            growth = growth * 2
+        readings = {
+            name: ensemble_readings(mean[index], mean_square[index], len(self.roi.networks))
+            | contrast_readings(image[0][inside.within(window)], classes == index)
+            for index, name in enumerate(self.plan.names.values(), 1)
+        }
+        return mean[:, *(near & inside).within(inside)], near & inside, readings
+
+
+def _part_of(image: np.ndarray, tile: Box) -> np.ndarray:
+    return image[:, *tile.slices]
+
+
+def _likeliest(planes: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Give each voxel's likeliest class and its probability, holding one class at a time."""
+    remaining = iter(planes)
+    best = next(remaining).copy()
+    classes = np.zeros(best.shape, np.uint8)
+    for index, plane in enumerate(remaining, 1):
+        classes[plane > best] = index
+        np.maximum(best, plane, out=best)
+    return classes, best

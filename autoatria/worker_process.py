@@ -1,0 +1,58 @@
+"""What runs inside a worker: it answers items from its standard input until that closes."""
+
+import ctypes
+import gc
+import os
+import pickle
+import signal
+import sys
+import threading
+from importlib import import_module
+from queue import SimpleQueue
+from typing import Any
+
+from autoatria.errors import CommandError
+from autoatria.workers import attempt
+
+_SET_PARENT_DEATH_SIGNAL = 1
+
+# Code that would change a whole process, such as the number of torch's threads, does so only in a worker.
+is_worker = False
+
+
+def serve(*preload: str) -> None:
+    global is_worker
+    is_worker = True
+    answers = os.fdopen(os.dup(1), "wb")
+    # Whatever a library prints must not land among the answers.
+    os.dup2(2, 1)
+    if sys.platform == "linux":
+        # Native code that hangs can keep the listening thread from running.
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    requests: SimpleQueue[tuple[bytes | None, bytes]] = SimpleQueue()
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    for module in preload:
+        import_module(module)
+    task: Any = None
+    while True:
+        new_task, item = requests.get()
+        try:
+            task = pickle.loads(new_task) if new_task else task
+            answer = attempt(task, pickle.loads(item))
+        except CommandError as error:
+            answer = error
+        answers.write(pickle.dumps(answer))
+        answers.flush()
+        if not gc.isenabled():
+            # The first item's imports made many objects and no garbage, so none of them is ever looked at.
+            gc.freeze()
+            gc.enable()
+
+
+def _listen(requests: SimpleQueue[tuple[bytes | None, bytes]]) -> None:
+    """The input closes when the command ends, however it ends."""
+    try:
+        while True:
+            requests.put(pickle.load(sys.stdin.buffer))
+    finally:
+        os._exit(0)
