@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import time
 
+import psutil
 from common import COMMAND, autoatria, link, paths, save
 
 from autoatria.datasets.layouts import find_dataset
@@ -29,9 +30,11 @@ def trial(arguments, target, chance):
         process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL)
         # Nothing is written while Python starts up.
         time.sleep(moment := chance.uniform(0.25, 1) * seconds)
+        workers = psutil.Process(process.pid).children()
         process.kill()
         if process.wait() == 0:
             continue
+        left_running = [own for own in psutil.wait_procs(workers, 0.5)[1] if own.status() != psutil.STATUS_ZOMBIE]
         # Hidden files are the run's own notes of what it was doing.
         left = {name: digest for name, digest in contents(target).items() if "/." not in f"/{name}"}
         corrupt = [name for name, digest in left.items() if expected.get(name, digest) != digest]
@@ -41,6 +44,8 @@ def trial(arguments, target, chance):
                 "at_seconds": round(moment, 2),
                 "files_left": len(left),
                 "corrupt": corrupt,
+                "workers": len(workers),
+                "workers_left_running": len(left_running),
                 "rerun_identical": contents(target) == expected,
             }
         )
@@ -50,7 +55,7 @@ def trial(arguments, target, chance):
 def main():
     options = paths(__doc__, "scratch", "heart", "model").parse_args()
     scratch, chance = options.scratch, random.Random(0)
-    for case in find_dataset(options.heart).cases[:3]:
+    for case in find_dataset(options.heart).cases[:6]:
         link(case.channels[0], scratch / "in" / case.channels[0].name)
     result = {
         "plan": trial(["plan_and_preprocess", "-i", options.heart, "-w", scratch / "work"], scratch / "work", chance),
@@ -59,7 +64,8 @@ def main():
         ),
     }
     save("kills", result)
-    assert all(kill["rerun_identical"] and not kill["corrupt"] for own in result.values() for kill in own["kills"])
+    for kill in (kill for own in result.values() for kill in own["kills"]):
+        assert kill["rerun_identical"] and not (kill["corrupt"] or kill["workers_left_running"])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -76,16 +77,17 @@ def _slices(
         index = (slice(None),) * cut + (int(through[cut]),)
         plane = to_unit(scan.channels[0][index], scan.limits[0]) if scan.channels else np.zeros(mask[index].shape)
         grey = framed(plane, Image.Resampling.BILINEAR)
-        grey = np.clip(grey / max(float(np.percentile(grey, 99.5)), 1e-6), 0, 1) * 235
-        pixels = np.repeat(grey[..., None], 3, axis=2)
+        grey = np.clip(grey / max(float(np.percentile(grey[::2, ::2], 99.5)), 1e-6), 0, 1) * 235
+        pixels = np.dstack([grey.astype(np.uint8)] * 3)
         regions = framed(mask[index], Image.Resampling.NEAREST)
         is_border = (regions != np.roll(regions, 1, 0)) | (regions != np.roll(regions, -1, 0))
         is_border |= (regions != np.roll(regions, 1, 1)) | (regions != np.roll(regions, -1, 1))
         opacity = np.where(is_border, 1, 0.15) if outline else np.where(regions == 3, 0.35, 0.85)
         for label, colour in colours.items():
             inside = regions == label
-            pixels[inside] += (colour - pixels[inside]) * opacity[inside, None]
-        panels.append(_lettered(Image.fromarray(pixels.astype(np.uint8)), letters))
+            under = pixels[inside].astype(np.float32)
+            pixels[inside] = under + (np.array(colour, np.float32) - under) * opacity[inside, None]
+        panels.append(_lettered(Image.fromarray(pixels), letters))
     return panels
 
 
@@ -110,10 +112,16 @@ def _surfaces(shown: Sequence[tuple[Surface, Colour]], side: int) -> Image.Image
 
 
 def _lettered(panel: Image.Image, letters: str) -> Image.Image:
-    draw = ImageDraw.Draw(panel)
-    for letter, place in zip(letters, ((4, panel.height / 2 - 6), (panel.width / 2 - 3, 2))):
-        draw.text(place, letter, "white", stroke_width=1, stroke_fill="black")
+    for letter, place in zip(letters, ((3, panel.height // 2 - 7), (panel.width // 2 - 4, 1))):
+        panel.paste(_glyph(letter), place, _glyph(letter))
     return panel
+
+
+@cache
+def _glyph(letter: str) -> Image.Image:
+    glyph = Image.new("RGBA", (14, 16))
+    ImageDraw.Draw(glyph).text((1, 1), letter, "white", stroke_width=1, stroke_fill="black")
+    return glyph
 
 
 def _side_by_side(panels: Sequence[Image.Image]) -> Image.Image:

@@ -12,10 +12,12 @@ from autoatria.result import Result
 from autoatria.scans.scan import Scan
 from autoatria.segmentation.cascade import Cascade
 from autoatria.segmentation.merge import segment_with_all
+from autoatria.segmentation.sureness import locator_sureness
 
 # One reading is clearly the better if the other's misfit is this many times its own.
 CLEARLY = 1.15
 _NOTHING_FOUND = 1e3
+_SURE, _FAR_SURER = 0.5, 2
 
 
 def in_likeliest_geometry(scan: Scan, cascades: Sequence[Cascade]) -> Result:
@@ -26,21 +28,31 @@ def in_likeliest_geometry(scan: Scan, cascades: Sequence[Cascade]) -> Result:
         as_stated = segment_with_all(scan, cascades)
         if not (scan.candidates and as_stated.is_mask_doubted):
             return as_stated
-    judge = cascades[0].first_fold()
-    stated = judge.segment(scan)
-    rival = min(
-        (judge.segment(scan.read_as(own.geometry)) for own in scan.candidates), key=lambda own: misfit(own, judge.plan)
-    )
-    advantage = misfit(stated, judge.plan) / misfit(rival, judge.plan)
-    header, other = scan.geometry, rival.scan.geometry
-    words = {"header": header.differences_from(other), "other": other.differences_from(header)}
+    other, advantage = _best_candidate(scan, cascades[0])
+    words = {
+        "header": scan.geometry.differences_from(other.geometry),
+        "other": other.geometry.differences_from(scan.geometry),
+    }
     if advantage > CLEARLY:
-        return segment_with_all(rival.scan, cascades).with_remarks(Flag.of("geometry_corrected", **words))
+        return segment_with_all(other, cascades).with_remarks(Flag.of("geometry_corrected", **words))
     result = as_stated or segment_with_all(scan, cascades)
     if advantage < 1 / CLEARLY:
         return result.with_remarks(Flag.of("geometry_kept", **words))
-    volumes = {"header_ml": result.volume_ml(), "other_ml": rival.volume_ml()}
+    volumes = {"header_ml": result.volume_ml(), "other_ml": segment_with_all(other, cascades).volume_ml()}
     return result.with_remarks(Flag(code="unsure_geometry", values={**words, **volumes}))
+
+
+def _best_candidate(scan: Scan, cascade: Cascade) -> tuple[Scan, float]:
+    """Give the scan as its likeliest candidate reads it, and how many times better that fits than the header."""
+    others = [scan.read_as(candidate.geometry) for candidate in scan.candidates]
+    # Where only the orientation is in question, the locator alone can mostly tell, in a quarter of the time.
+    if len(others) == 1 and np.allclose(others[0].geometry.spacing, scan.geometry.spacing):
+        sureness = locator_sureness(scan, cascade, [scan.turn, others[0].turn])
+        if sureness and max(sureness.values()) > max(_SURE, _FAR_SURER * min(sureness.values())):
+            return others[0], sureness[others[0].turn] / max(sureness[scan.turn], 1e-6)
+    judge = cascade.first_fold()
+    stated, *misfits = (misfit(judge.segment(own), judge.plan) for own in (scan, *others))
+    return others[int(np.argmin(misfits))], stated / min(misfits)
 
 
 def misfit(result: Result, plan: Plan) -> float:
