@@ -215,7 +215,7 @@ def _models(one_or_more: PathLike | Sequence[PathLike] | None) -> list[Path]:
 
 
 def _workers(settings: Mapping[str, object], *modules: str) -> Workers:
-    """The first worker starts at once, so that it loads its libraries while this process loads its own."""
+    """Start the first worker at once, so that it loads its libraries while this process loads its own."""
     from autoatria.workers import Workers
 
     return Workers(*(f"autoatria.{module}" for module in modules), early=str(settings.get("workers")) != "0")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 class UserError(Exception):
-    """An error that names the file or setting, the cause and the remedy."""
+    """This error names the file or setting, the cause and the remedy."""
 
     def __init__(self, subject: object, cause: str, remedy: str) -> None:
         super().__init__(subject, cause, remedy)
@@ -20,7 +20,7 @@ class UserError(Exception):
 
 
 class CommandError(UserError):
-    """An error that every case would meet, such as a full disk or damaged weights, and that so ends the command."""
+    """Every case would meet this error, as with a full disk or damaged weights, so it ends the command."""
 
 
 def raise_together(subject: object, problems: Sequence[UserError]) -> None:

@@ -73,7 +73,7 @@ _NOTES = {
 
 
 class Flag(Record):
-    """One remark on a result: a stable code, the structure that it concerns if any, and the values behind it.
+    """A flag is one remark on a result: a stable code, the structure that it concerns, and the values behind it.
 
     >>> str(Flag.of("not_finite", voxels=3))[:29]
     '3 voxels were NaN or infinite'

@@ -14,7 +14,7 @@ Standing = Literal["absent", "ours", "edited", "foreign"]
 
 
 class Claim(Stored):
-    """The files that one command wrote in a folder. It is saved before they are, so a kill leaves none unowned."""
+    """A claim lists the files that one command wrote. It is saved before they are, so a kill leaves none unowned."""
 
     command: str
     # Each file's path within the folder, and its digest. That is None while it is being written, or if it may change.

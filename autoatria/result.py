@@ -23,7 +23,7 @@ Readings = dict[str, dict[str, float]]
 
 
 class Measures(Record):
-    """The size and shape of one structure. docs/prediction.md defines each measure."""
+    """These give the size and shape of one structure. docs/prediction.md defines each."""
 
     volume_ml: float = 0
     surface_cm2: float | None = None
@@ -39,7 +39,7 @@ class Measures(Record):
 
 
 class Summary(Record):
-    """What is known of a case once its voxels and surfaces have been written. It is a row of `results.csv`."""
+    """A summary is what is known of a case once its voxels and surfaces have been written."""
 
     structures: Labels = {}
     measures: dict[str, Measures] = {}
@@ -66,7 +66,7 @@ class Summary(Record):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """A scan's mask, meshes, measures and flags."""
+    """A result is a scan with its mask, meshes, measures and flags."""
 
     scan: Scan
     structures: Labels

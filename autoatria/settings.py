@@ -50,7 +50,7 @@ Precision = Annotated[Literal["auto", "float32", "bfloat16", "float16"], AnyCase
 
 
 class WorkerSettings(Record):
-    """The settings of every command that works on many cases."""
+    """Every command that works on many cases has these settings."""
 
     # The number of processes. None follows the cores and memory, and 0 does the work in the calling process.
     workers: NonNegativeInt | None = None

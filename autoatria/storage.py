@@ -119,7 +119,7 @@ class Record(BaseModel):
 
 
 class Stored(Record):
-    """A record with a file of its own, JSON or YAML by the suffix."""
+    """Such a record has a file of its own, which is JSON or YAML by its suffix."""
 
     # What has been loaded is in today's format, and equals the same record made today.
     format_version: Annotated[int, AfterValidator(lambda _: FORMAT_VERSION)] = FORMAT_VERSION

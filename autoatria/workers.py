@@ -43,7 +43,7 @@ serve(*sys.argv[2:])
 
 @dataclass(frozen=True)
 class Lost:
-    """Why an item has no answer."""
+    """This says why an item has no answer."""
 
     cause: str
     remedy: str
@@ -133,7 +133,7 @@ def _death(status: int) -> Lost:
 
 
 class Workers:
-    """The worker processes of one command. All end with the `with` block, or with this process if it is killed.
+    """These are one command's worker processes. All end with the `with` block, or if this process is killed.
 
     `preload` names modules that each worker imports at once. With `early`, the first one starts on entering.
     """

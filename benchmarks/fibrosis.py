@@ -3,8 +3,8 @@
 python benchmarks/fibrosis.py LA2018
 
 The pool's surface lies 7 mm inside each reference mask, where there is no wall. The patch is painted on the real scan,
-from the mask to 2 mm outside it, over the back fifth of the atrium: noise is kept, and the mean set to 1.5 times the
-pool's.
+from the mask to 2 mm outside it, over the back fifth of the atrium: it gets values drawn from the pool, with their
+mean raised to 1.5 times the pool's.
 """
 
 import numpy as np
@@ -45,7 +45,8 @@ def main():
         wall = ~inside & (ndimage.distance_transform_edt(~inside, scan.spacing) <= WALL_MM)
         behind = np.quantile(depths[wall], 0.8)
         patch = wall & (depths > behind)
-        image[patch] += PATCH_RATIO * blood_pool_mean(image, inside, scan.grid) - image[patch].mean()
+        noise = np.random.default_rng(0).choice(image[core] - image[core].mean(), np.count_nonzero(patch))
+        image[patch] = PATCH_RATIO * blood_pool_mean(image, inside, scan.grid) + noise
         for rule, own in rows.items():
             plain, painted = (mapped(one, inside, rule) for one in (scan, Scan.of([image], scan.grid)))
             under = plain.points[:, 1] > behind

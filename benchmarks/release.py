@@ -33,7 +33,8 @@ def unpack_release(commit, folder):
     """Return the environment in which Python imports it."""
     shutil.rmtree(folder, ignore_errors=True)
     packed = subprocess.check_output(["git", "archive", commit, "autoatria", "planners", "trainers"], cwd=CHECKOUT)
-    tarfile.open(fileobj=io.BytesIO(packed)).extractall(folder, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+        archive.extractall(folder, filter="data")
     for presets in ("planners", "trainers"):
         (folder / presets).rename(folder / "autoatria" / presets)
     return os.environ | {"PYTHONPATH": str(folder)}

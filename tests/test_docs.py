@@ -4,6 +4,8 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -84,8 +86,11 @@ def test_each_command_works(words, here, files, trained, monkeypatch):
 def test_each_python_snippet_runs(code, here, trained):
     api.DEFAULT_WORK.symlink_to(trained)
     api.predict("scan.nii.gz", "out")
-    exec(code, names := {})
-    assert names.keys() > {"__builtins__"}
+    # In a new interpreter, where nothing has been imported or set up for it. Only its training is cut short.
+    shortened = code.replace("fold=0", "fold=0, steps=2")
+    result = subprocess.run([sys.executable, "-c", shortened], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout == "" or "quiet" not in code
 
 
 @pytest.mark.parametrize("text", blocks("yaml"))

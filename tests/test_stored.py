@@ -2,23 +2,26 @@
 
 Each archive in `stored/` was written by the release that began its format version, from four tiny phantoms: a work
 folder with fold 0 finished and fold 1 interrupted, its exported model, a phantom, and the mask predicted for it.
+Beside it is an output folder with its scans: one done under a corrected header, and one failed.
 """
 
 import shutil
 from pathlib import Path
 
 import pytest
-from helpers import dice, load
+from helpers import dice, load, rows
 
 from autoatria import api
 from autoatria.planning.work import WorkFolder
+from autoatria.storage import FORMAT_VERSION
 
 SETTINGS = {"steps": 400, "locator_share": 0.4, "width": 2, "precision": "float32"}
 
 
-@pytest.fixture(params=range(1, 2))
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def stored(request, tmp_path):
-    shutil.unpack_archive(Path(__file__).parent / f"stored/format_{request.param}.zip", tmp_path)
+    for kind in ("format", "output"):
+        shutil.unpack_archive(Path(__file__).parent / f"stored/{kind}_{request.param}.zip", tmp_path)
     return tmp_path
 
 
@@ -46,3 +49,21 @@ def test_the_exported_model_can_be_fine_tuned(stored):
     shutil.rmtree(stored / "work/model")
     scores = api.train("cascade", stored / "work", fold=0, steps=2, from_=stored / "model.zip")
     assert min(score.dice for score in scores) > 0.5
+
+
+def test_an_output_folder_keeps_its_rows_and_its_geometry_and_takes_more_cases(stored):
+    def measured():
+        return [
+            (row["volume_ml"], row["flags"], row["correction"])
+            for row in rows(out / "results.csv")
+            if row["case"] == "phantom"
+        ]
+
+    out = stored / "out"
+    before = measured()
+    assert api.describe_mask(out / "phantom.nii.gz").measures["LA"].volume_ml == pytest.approx(float(before[0][0]))
+    api.predict(shutil.copy(stored / "phantom.nii.gz", stored / "new.nii.gz"), out, stored / "model.zip")
+    assert (measured(), rows(out / "results.csv")[0]["case"]) == (before, "new")
+    assert not [path for path in out.rglob("*.*") if path.is_file() and b"phantoms" in path.read_bytes()]
+    assert sorted(api.predict(stored / "scans", out, stored / "model.zip").done) == ["phantom"]
+    assert measured()[0][2] == ""

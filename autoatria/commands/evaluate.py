@@ -36,7 +36,7 @@ class EvaluateSettings(LabelSettings, WorkerSettings):
 
 @dataclass
 class Evaluation:
-    """The scores of every case and structure, and why any other case could not be scored."""
+    """An evaluation has the scores of every case and structure, and why any other case could not be scored."""
 
     scores: list[Score] = field(default_factory=list)
     # The case and structure wherever neither mask has it. These have no score.

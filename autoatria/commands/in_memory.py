@@ -15,7 +15,7 @@ from autoatria.step_settings import MaskSettings, ModelSettings
 
 
 class Model:
-    """One or several trained models, loaded and ready to segment scans."""
+    """This holds one or several trained models, loaded and ready to segment scans."""
 
     def __init__(self, paths: Sequence[Path], settings: ModelSettings) -> None:
         self._models, self._settings = Selection(paths, settings), settings

@@ -26,7 +26,7 @@ _WALL_MM = 3
 
 @dataclass(frozen=True)
 class Part:
-    """An ellipsoid in the heart's frame: millimetres towards the left, the back and the head."""
+    """A part is an ellipsoid in the heart's frame, in millimetres towards the left, the back and the head."""
 
     centre: tuple[float, float, float]
     radii: tuple[float, float, float]
@@ -106,7 +106,7 @@ def make_phantom(seed: int, spacing: ArrayLike | None = None) -> tuple[np.ndarra
 
 
 def write_phantom(seed: int, image_path: Path, mask_path: Path, spacing: ArrayLike | None = None) -> None:
-    """The seed also picks the order in which the axes are stored."""
+    """Write a phantom and its mask. The seed also picks the order in which the axes are stored."""
     image, mask, grid = make_phantom(seed, spacing)
     turn = Turn(*grid.axes_along(axis_directions(_ORIENTATIONS[seed % len(_ORIENTATIONS)])))
     for path, voxels in ((image_path, image), (mask_path, mask)):
@@ -114,7 +114,7 @@ def write_phantom(seed: int, image_path: Path, mask_path: Path, spacing: ArrayLi
 
 
 def write_demo_data(folder: Path, training: int = 15, unseen: int = 3) -> tuple[Path, Path, Path]:
-    """Returns the dataset, a folder of further scans, and a folder of their masks."""
+    """Write a dataset, a folder of further scans and a folder of their masks, and return the three paths."""
     dataset, scans, references = folder / "phantoms", folder / "new_scans", folder / "new_references"
     for seed in range(training + unseen):
         folders = (dataset / "imagesTr", dataset / "labelsTr") if seed < training else (scans, references)

@@ -15,7 +15,7 @@ NAME_THE_VALUES = "Name each side's values, as in labels=LA:1 reference_labels=L
 
 @dataclass(frozen=True)
 class Side:
-    """The structures of the predictions, or of the references."""
+    """A side has the structures of the predictions, or those of the references."""
 
     # All that have a name, or else one for each value that any mask holds.
     names: Labels
@@ -38,7 +38,7 @@ class Side:
 
 @dataclass(frozen=True)
 class Pairing:
-    """Each scored structure's values on either side, under one name."""
+    """A pairing gives each scored structure's values on either side, under one name."""
 
     predicted: Labels
     reference: Labels

@@ -24,7 +24,7 @@ class Box:
 
     @classmethod
     def bounding(cls, mask: np.ndarray) -> "Box | None":
-        """The tightest box around the non-zero voxels."""
+        """Find the tightest box around the non-zero voxels."""
         plane = np.asarray(mask.any(axis=0))
         if not plane.any():
             return None
@@ -60,7 +60,7 @@ class Box:
         return self.grown(extra // 2, extra - extra // 2)
 
     def scaled(self, factor: ArrayLike) -> "Box":
-        """The nearest box on a lattice with `factor` voxels to each of this one's."""
+        """Give the nearest box on a lattice with `factor` voxels to each of this one's."""
         low = np.rint(self.low * np.asarray(factor)).astype(int)
         return Box(low, np.maximum(np.rint(self.high * np.asarray(factor)).astype(int), low + 1))
 

@@ -19,7 +19,7 @@ Orientation = Annotated[str, AfterValidator(_valid_orientation)]
 
 
 class Geometry(Record):
-    """The two things that headers get wrong, in the file's own axis order."""
+    """Headers get two things wrong: the spacing in mm, and the orientation. Both are in the file's axis order."""
 
     spacing: Millimetres
     orientation: Orientation
@@ -32,7 +32,7 @@ class Geometry(Record):
         return self.orientation == other.orientation and np.allclose(self.spacing, other.spacing, rtol=1e-3)
 
     def imposed_on(self, grid: Grid) -> Grid:
-        """The grid keeps its origin and any tilt."""
+        """Give a grid this geometry. It keeps its origin and any tilt."""
         turn = axis_directions(self.orientation) @ axis_directions(grid.orientation).T
         return Grid.of(grid.shape, self.spacing, turn @ grid.direction, grid.origin)
 
@@ -53,7 +53,7 @@ class Correction(Record):
 
 
 class GeometryNote(Record):
-    """What autoatria recorded of a mask's true geometry. It holds only while the mask has the header that it had."""
+    """A note records a mask's true geometry. It holds only while the mask has the header that it had."""
 
     true: Geometry
     # Format 1 did not say which header a note was about.

@@ -53,12 +53,12 @@ class Grid:
 
     @property
     def shear(self) -> float:
-        """The largest cosine between two voxel axes."""
+        """This is the largest cosine between two voxel axes."""
         return float(np.abs(self.direction.T @ self.direction - np.eye(3)).max())
 
     @property
     def orientation(self) -> str:
-        """The patient direction in which each index grows, such as 'LPS'."""
+        """These letters give the patient direction in which each index grows, such as 'LPS'."""
         order, flipped = self.axes_along(np.eye(3))
         return "".join(_LETTERS[order.index(axis)][not flipped[order.index(axis)]] for axis in range(3))
 
@@ -76,7 +76,7 @@ class Grid:
         return Grid.of(shape, self.spacing, self.direction, self.to_patient([axis.start for axis in region]))
 
     def distance_to(self, other: "Grid") -> float:
-        """The farthest that one of this grid's voxels lies from the other's voxel of the same index."""
+        """Measure in mm the farthest that one of this grid's voxels lies from the other's of the same index."""
         corners = list(product(*((0, size - 1) for size in self.shape)))
         return float(np.linalg.norm(self.to_patient(corners) - other.to_patient(corners), axis=1).max())
 

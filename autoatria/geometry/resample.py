@@ -18,7 +18,7 @@ _SLAB_VOXELS = 1 << 20
 
 
 def in_slabs(source: np.ndarray, matrices: Sequence[np.ndarray], limits: Limits | None) -> np.ndarray:
-    """The engine for the CPU. It never holds a large scan as floats."""
+    """Resample on the CPU, a slab at a time, so that a large scan is never held as floats."""
     outer, middle, inner = matrices
     planes = np.empty((len(source), len(middle), len(inner)), np.float32)
     thickness = max(1, _SLAB_VOXELS // source[0].size)
@@ -45,7 +45,7 @@ def resample(
     limits: Limits | None = None,
     engine: Engine = in_slabs,
 ) -> np.ndarray:
-    """The voxels of `box` on a lattice `step` times as coarse: averaged if coarser, else interpolated.
+    """Give the voxels of `box` on a lattice `step` times as coarse: averaged if coarser, else interpolated.
 
     `start` is the index of `voxels[0, 0, 0]` on its own lattice. Only the part that `box` needs is read.
 

@@ -28,7 +28,7 @@ class Surface:
 
     @property
     def point_area_vectors(self) -> np.ndarray:
-        """Each point's third of its triangles. Moving a point by d adds its vector · d to the volume."""
+        """Each point has a third of its triangles' vectors. Moving it by d adds its vector · d to the volume."""
         corners, thirds = self.triangles.ravel(), np.repeat(self.area_vectors / 3, 3, axis=0)
         return np.column_stack([np.bincount(corners, axis, len(self.points)) for axis in thirds.T])
 
@@ -58,7 +58,7 @@ class Surface:
 
 @dataclass(frozen=True, eq=False)
 class Mesh(Surface):
-    """A structure's surface in patient millimetres, with whatever is known at its points and of it as a whole."""
+    """A mesh is a structure's surface in patient mm, with what is known at its points and of it as a whole."""
 
     label: int
     # LPS or RAS.

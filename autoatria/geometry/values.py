@@ -6,7 +6,7 @@ from autoatria.geometry.box import Box
 
 
 def values_in(*masks: np.ndarray) -> list[int]:
-    """The non-zero ones, in order. Cropping first is many times faster on a large scan.
+    """List the masks' non-zero values in order. Cropping first is many times faster on a large scan.
 
     >>> values_in(np.array([[[0, 7, 2]]]), np.zeros((1, 1, 1)), np.array([[[2]]]))
     [2, 7]
@@ -16,7 +16,7 @@ def values_in(*masks: np.ndarray) -> list[int]:
 
 
 def label_boxes(mask: np.ndarray) -> dict[int, Box]:
-    """The bounding box of each non-zero value."""
+    """Find the bounding box of each non-zero value."""
     if (outer := Box.bounding(mask)) is None:
         return {}
     crop = mask[outer.slices]

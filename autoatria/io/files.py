@@ -38,7 +38,7 @@ def entries(folder: Path) -> list[Path]:
 
 
 def child(folder: Path, *names: str) -> Path | None:
-    """The entry with one of these names, in any letter case."""
+    """Find the entry with one of these names, in any letter case."""
     found = {path.name.lower(): path for path in entries(folder)}
     return next((found[name.lower()] for name in names if name.lower() in found), None)
 
@@ -84,7 +84,7 @@ def walk(
 
 
 def text_header(path: Path) -> str:
-    """The lines at the top of an NRRD or MetaImage file."""
+    """Read the lines at the top of an NRRD or MetaImage file."""
     check_is_file(path)
     with blaming_file(path, "NRRD or MetaImage"), path.open("rb") as file:
         return re.split(rb"\r?\n\r?\n|= LOCAL", file.read(_HEADER_BYTES), maxsplit=1)[0].decode(errors="replace")

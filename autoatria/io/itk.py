@@ -27,7 +27,7 @@ def read_itk(path: Path, choice: int | None) -> Volume:
 
 
 def segment_labels(path: Path) -> dict[str, int]:
-    """The name and label value of each Slicer segment. Other NRRD files have none."""
+    """Read the name and label value of each Slicer segment. Other NRRD files have none."""
     return {name: value for name, _, value in _segments(path)}
 
 

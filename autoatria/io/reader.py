@@ -72,7 +72,7 @@ def read_image(source: ScanSource, choice: int | None = None) -> Volume:
 
 
 def segment_labels(path: Path | Volume) -> dict[str, int]:
-    """The named segments of a Slicer segmentation, from its header. Other masks have none."""
+    """Read the named segments of a Slicer segmentation from its header. Other masks have none."""
     if isinstance(path, Volume) or not volume_suffix(path).endswith((".nrrd", ".nhdr")):
         return {}
     from autoatria.io import itk

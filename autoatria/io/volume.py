@@ -19,7 +19,7 @@ MAX_SHEAR = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """The voxels of one file in its own axis order, with the geometry that its header states."""
+    """A volume is one file's voxels in its own axis order, with the geometry that its header states."""
 
     voxels: np.ndarray
     grid: Grid

@@ -27,7 +27,7 @@ def _is_part(old: object, new: object) -> bool:
 
 
 class Epoch(Record):
-    """One epoch's scores on the inner split."""
+    """These are one epoch's scores on the inner split."""
 
     step: int
     loss: float

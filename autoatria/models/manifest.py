@@ -32,7 +32,7 @@ Folds = Annotated[list[FoldName], BeforeValidator(_fold_names)]
 
 
 class SizedStage(Record):
-    """A planned stage, fitted to the device and the budget."""
+    """This is a planned stage once it has been fitted to the device and the budget."""
 
     grid: Stage
     network: NetworkSpec
@@ -43,7 +43,7 @@ class SizedStage(Record):
 
 
 class WideLocator(Record):
-    """The locator of the model that this one was fine-tuned from, kept for scans far larger than its own."""
+    """A fine-tuned model keeps its source's locator for scans that are far larger than its own."""
 
     stage: SizedStage
     largest_scan_mm: Millimetres
@@ -74,6 +74,6 @@ class Manifest(Stored):
 
 
 class TrainedOn(Stored):
-    """A sketch of each scan that a fold has learned from, those of the model it started from included."""
+    """This has a sketch of each scan that a fold has learned from, with those of the model it started from."""
 
     sketches: list[str]

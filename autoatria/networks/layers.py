@@ -9,7 +9,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 
 class Conv(nn.Conv3d):
-    """A convolution that keeps the size, or divides it by the stride."""
+    """This convolution keeps the size, or divides it by the stride."""
 
     def __init__(
         self,

@@ -30,7 +30,7 @@ from autoatria.workers import Lost, Workers
 
 @dataclass
 class Outcome:
-    """What was found for each case that is done, and why each other one failed."""
+    """An outcome says what was found for each case that is done, and why each other one failed."""
 
     done: dict[str, Summary] = field(default_factory=dict)
     failures: list[UserError] = field(default_factory=list)

@@ -20,7 +20,7 @@ MeshFormat = Annotated[Literal["vtp", "vtk", "stl", "ply", "obj", "carp"], AnyCa
 
 
 class OutputSettings(WorkerSettings):
-    """The settings of the commands that fill an output folder."""
+    """The commands that fill an output folder share these settings."""
 
     formats: Annotated[list[MeshFormat], Commas] = ["vtp", "stl"]
     overwrite: bool = False

@@ -42,7 +42,7 @@ class Structure(Record):
 
 
 class Stage(Record):
-    """The grid that one network sees, and its stride and kernel at each level."""
+    """A stage is the grid that one network sees, with its stride and kernel at each level."""
 
     spacing: Millimetres
     size_mm: Millimetres
@@ -69,7 +69,7 @@ class Stage(Record):
         return tuple(math.ceil(count - 1e-3) * int(n) for count, n in zip(blocks, self.multiple))
 
     def fitted(self, scan_spacing: ArrayLike, scan_shape: ArrayLike) -> "Stage":
-        """The grid for one scan: the same shape, at the spacing that `fit` gives it."""
+        """Give the grid for one scan: the same shape, at the spacing in mm that `fit` gives it."""
         if self.fit not in ("native", "resize"):
             return self
         spacing = np.multiply(scan_spacing, np.divide(scan_shape, self.shape) if self.fit == "resize" else 1)

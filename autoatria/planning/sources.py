@@ -25,7 +25,7 @@ class Stamp(Record):
 
 
 class DatasetFiles(Stored):
-    """The files that a work folder was planned from."""
+    """This lists the files that a work folder was planned from."""
 
     root: str
     files: dict[str, Stamp]

@@ -39,7 +39,7 @@ def fixed_stage(spacing: ArrayLike, shape: ArrayLike, halvings: int, fit: Fit) -
 
 
 def coarsened_by(stage: Stage, factor: float) -> Stage:
-    """The same millimetres with the finest spacing multiplied, and no more levels than before."""
+    """Cover the same millimetres with the finest spacing multiplied, and with no more levels than before."""
     if factor == 1:
         return stage
     coarse = lay_out(np.maximum(stage.spacing, factor * min(stage.spacing)), stage.size_mm, len(stage.strides))

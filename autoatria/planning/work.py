@@ -14,7 +14,7 @@ from autoatria.storage import digest
 
 @dataclass(frozen=True)
 class Prepared:
-    """All that training takes from planning."""
+    """This is all that training takes from planning."""
 
     plan: Plan
     fingerprint: Fingerprint

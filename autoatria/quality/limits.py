@@ -52,7 +52,7 @@ class StructureLimits(Record):
 
 
 class Quality(Stored):
-    """What is normal for a model. It names no case."""
+    """These limits say what is normal for a model. They name no case."""
 
     finest_spacing: Millimetres
     coarsest_spacing: Millimetres

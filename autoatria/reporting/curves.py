@@ -10,7 +10,7 @@ from autoatria.storage import atomic
 
 
 def draw_curves(path: Path, stages: Mapping[str, np.ndarray], structures: Sequence[str]) -> None:
-    """Each stage's array has a row a point: seconds, loss, then each structure's soft Dice."""
+    """Draw a panel for each stage, whose array has a row a point: seconds, loss, then each structure's soft Dice."""
     figure = Figure(figsize=(5 * len(stages), 3.5), layout="constrained")
     for axes, (stage, points) in zip(figure.subplots(1, len(stages), squeeze=False)[0], stages.items()):
         lines = axes.plot(points[:, 0] / 60, points[:, 1:])

@@ -30,7 +30,7 @@ _TITLES = {
 
 @dataclass(frozen=True)
 class Card:
-    """What a page shows of one case."""
+    """A card is what a page shows of one case."""
 
     name: str
     rows: Rows

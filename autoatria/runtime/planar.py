@@ -110,7 +110,7 @@ def _flat(kernel: Tensor) -> Tensor:
 
 
 class _Operator(torch.autograd.Function):
-    """An ONNX operator that torch lacks. Tracing needs only a stand-in with the shape and type of its output."""
+    """This traces an ONNX operator that torch lacks, given a stand-in with its output's shape and type."""
 
     @staticmethod
     def forward(context: Any, name: str, attributes: dict[str, Any], like: Tensor, *operands: Tensor) -> Tensor:

@@ -46,7 +46,7 @@ def load_labelled(
 
 @dataclass(frozen=True)
 class MaskFiles:
-    """A case's mask files as they were read, before it is settled which grid they lie on."""
+    """These are a case's mask files as they were read, before it is settled which grid they lie on."""
 
     case: Case
     volumes: list[Volume]

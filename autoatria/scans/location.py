@@ -12,7 +12,7 @@ Centre = Literal["box", "barycentre"]
 
 @dataclass(frozen=True)
 class Location:
-    """Structures marked on a lattice of `spacing` millimetres over a scan: 1 for the plan's first, and so on."""
+    """A location marks structures on a lattice of `spacing` mm over a scan: 1 for the plan's first, and so on."""
 
     classes: np.ndarray
     spacing: np.ndarray

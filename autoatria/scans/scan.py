@@ -20,7 +20,7 @@ _SAMPLE_VOXELS = 250_000
 
 @dataclass(frozen=True)
 class Candidate:
-    """A geometry that other scans with this header truly had, and that this one may or may not have."""
+    """A candidate is a geometry that other scans with this header truly had, and that this one may have."""
 
     geometry: Geometry
     # Whether the model's own training scans had it, and not just some public set's.
@@ -29,7 +29,7 @@ class Candidate:
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """A scan's voxels, where they truly lie, and the way back to its file.
+    """A scan has its voxels, knows where they truly lie, and knows the way back to its file.
 
     Every step works on `channels` and `grid`, which are views in LPS axis order. A tilted scan keeps its tilt.
     """
@@ -54,7 +54,7 @@ class Scan:
 
     @cached_property
     def stored_grid(self) -> Grid:
-        """The true geometry in the file's axis order."""
+        """This is the true geometry in the file's axis order."""
         return self.correction.true.imposed_on(self.file.grid) if self.correction else self.file.grid
 
     @cached_property
@@ -77,7 +77,7 @@ class Scan:
 
     @cached_property
     def spacing(self) -> np.ndarray:
-        """The voxel size in millimetres."""
+        """This is the voxel size in millimetres, in LPS order."""
         return self.grid.spacing.round(5)
 
     @property

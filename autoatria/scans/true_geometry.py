@@ -19,7 +19,7 @@ MAX_SPACING_MM, MAX_LENGTH_MM, MAX_LITRES = 25, 2500, 1200
 
 
 class InputSettings(Record):
-    """The settings of every command that reads scans or masks."""
+    """Every command that reads scans or masks has these settings."""
 
     spacing: Millimetres | None = None
     orientation: Orientation | None = None

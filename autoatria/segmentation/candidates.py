@@ -5,46 +5,48 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from autoatria.datasets.labels import values_named
 from autoatria.flags import Flag
 from autoatria.geometry.box import Box
 from autoatria.planning.plan import Plan
 from autoatria.result import Result
-from autoatria.scans.scan import Scan
+from autoatria.scans.scan import Candidate, Scan
 from autoatria.segmentation.cascade import Cascade
 from autoatria.segmentation.merge import segment_with_all
 from autoatria.segmentation.sureness import locator_sureness
 
 # One reading is clearly the better if the other's misfit is this many times its own.
 CLEARLY = 1.15
+# A correction that none of the model's own scans needed is the less likely, so its misfit counts for more.
+_UNLEARNED = 1.3
 _NOTHING_FOUND = 1e3
 _SURE, _FAR_SURER = 0.5, 2
 
 
 def in_likeliest_geometry(scan: Scan, cascades: Sequence[Cascade]) -> Result:
     """Segment the scan as its header has it, or as a candidate does if that clearly fits better, and say which."""
-    as_stated = None
-    if not any(candidate.is_learned for candidate in scan.candidates):
-        # That some public set has this header is no reason to look twice at a sound mask.
-        as_stated = segment_with_all(scan, cascades)
-        if not (scan.candidates and as_stated.is_mask_doubted):
-            return as_stated
-    other, advantage = _best_candidate(scan, cascades[0])
+    # The public sets are of left atria, and say nothing of another organ's scans.
+    is_cardiac = bool(values_named("left atrium", cascades[0].plan.labels))
+    candidates = [candidate for candidate in scan.candidates if candidate.is_learned or is_cardiac]
+    if not candidates:
+        return segment_with_all(scan, cascades)
+    other, advantage = _best_candidate(scan, candidates, cascades[0])
     words = {
         "header": scan.geometry.differences_from(other.geometry),
         "other": other.geometry.differences_from(scan.geometry),
     }
     if advantage > CLEARLY:
         return segment_with_all(other, cascades).with_remarks(Flag.of("geometry_corrected", **words))
-    result = as_stated or segment_with_all(scan, cascades)
+    result = segment_with_all(scan, cascades)
     if advantage < 1 / CLEARLY:
         return result.with_remarks(Flag.of("geometry_kept", **words))
     volumes = {"header_ml": result.volume_ml(), "other_ml": segment_with_all(other, cascades).volume_ml()}
     return result.with_remarks(Flag(code="unsure_geometry", values={**words, **volumes}))
 
 
-def _best_candidate(scan: Scan, cascade: Cascade) -> tuple[Scan, float]:
+def _best_candidate(scan: Scan, candidates: Sequence[Candidate], cascade: Cascade) -> tuple[Scan, float]:
     """Give the scan as its likeliest candidate reads it, and how many times better that fits than the header."""
-    others = [scan.read_as(candidate.geometry) for candidate in scan.candidates]
+    others = [scan.read_as(candidate.geometry) for candidate in candidates]
     # Where only the orientation is in question, the locator alone can mostly tell, in a quarter of the time.
     if len(others) == 1 and np.allclose(others[0].geometry.spacing, scan.geometry.spacing):
         sureness = locator_sureness(scan, cascade, [scan.turn, others[0].turn])
@@ -52,6 +54,7 @@ def _best_candidate(scan: Scan, cascade: Cascade) -> tuple[Scan, float]:
             return others[0], sureness[others[0].turn] / max(sureness[scan.turn], 1e-6)
     judge = cascade.first_fold()
     stated, *misfits = (misfit(judge.segment(own), judge.plan) for own in (scan, *others))
+    misfits = [own * (1 if candidate.is_learned else _UNLEARNED) for own, candidate in zip(misfits, candidates)]
     return others[int(np.argmin(misfits))], stated / min(misfits)
 
 
@@ -67,7 +70,8 @@ def misfit(result: Result, plan: Plan) -> float:
             each.append(_NOTHING_FOUND)
             continue
         outside = max(structure.smallest_ml / own["volume_ml"], own["volume_ml"] / max(structure.largest_ml, 1e-6), 1)
-        each.append(max(own["doubt"], 1e-6) * outside ** (1 / 3))
+        # Doubt lies along the border, so its share falls as a structure grows. Times the width, it is a thickness.
+        each.append(max(own["doubt"], 1e-6) * (own["volume_ml"] * outside) ** (1 / 3))
     box = Box.bounding(result.labels)
     stretch = np.multiply(box.shape, result.scan.spacing) / plan.roi.size_mm if box else np.ones(3)
     return math.prod(each) ** (1 / len(each)) * float(stretch.max() / stretch.min())

@@ -22,7 +22,7 @@ _MAX_RESCALING = 2.5
 
 @dataclass(frozen=True)
 class StartingModel:
-    """The fold of another model that a fold is fine-tuned from."""
+    """This is the fold of another model that a fold is fine-tuned from."""
 
     model: ModelFolder
     manifest: Manifest

@@ -23,7 +23,7 @@ class Learner:
         self._enter_training()
 
     def step(self, images: Tensor, targets: Tensor, rate: float) -> Tensor:
-        """Returns the loss, then each structure's soft Dice, without waiting for the device."""
+        """Learn from a batch, and give the loss and each structure's soft Dice without waiting for the device."""
         with self.device.autocast():
             logits = self.forward(images)
         comparison = Comparison(logits, targets, self.team.pool)
@@ -38,7 +38,7 @@ class Learner:
 
     @torch.no_grad()
     def assess(self, samples: Iterable[tuple[Tensor, Tensor]]) -> tuple[float, float]:
-        """The mean loss and Dice over whole samples, learning nothing from them."""
+        """Give the mean loss and Dice over whole samples, and learn nothing from them."""
         self.network.eval()
         results = []
         for image, target in samples:

@@ -38,7 +38,7 @@ class ConvMuon(torch.optim.Optimizer):
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """The same singular vectors, with every singular value pushed towards 1."""
+    """Keep a matrix's singular vectors, and push every singular value towards 1."""
     linear, cubic, quintic = _NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-7)
     for _ in range(_ITERATIONS):

@@ -74,7 +74,7 @@ def size_for_steps(options: list[SizedStage], is_gpu: bool) -> SizedStage:
 
 
 def time_step(step: Callable[[], object], device: Device) -> float:
-    """The fastest of three, since the first pays for warming up. Infinite if memory is too tight."""
+    """Give the fastest of three steps in seconds, since the first warms up, or infinity if memory is too tight."""
     free, times = device.free_bytes(), []
     if device.is_gpu:
         torch.cuda.reset_peak_memory_stats(device.where)

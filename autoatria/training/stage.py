@@ -38,7 +38,7 @@ _COMPILE_SECONDS, _COMPILE_STEPS = 300, 20_000
 
 @dataclass(frozen=True)
 class TrainingJob:
-    """What all folds and stages of one command share."""
+    """A job holds what all folds and stages of one command share."""
 
     work: WorkFolder
     prepared: Prepared

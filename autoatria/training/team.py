@@ -55,7 +55,7 @@ class Team:
         return tensor.tolist()
 
     def pool(self, sums: Tensor) -> Tensor:
-        """The total over the ranks. Its gradient is scaled up by the factor that DDP's average divides by."""
+        """Add sums over the ranks. The gradient is scaled up by the factor that DDP's average divides by."""
         if self.size == 1:
             return sums
         total = sums.detach().clone()

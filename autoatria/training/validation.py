@@ -24,7 +24,7 @@ from autoatria.storage import Record, Stored
 
 
 class Placement(Record):
-    """How well the locator did on one scan."""
+    """A placement says how well the locator did on one scan."""
 
     # On the locator's own grid, over all structures together.
     dice: float

@@ -30,7 +30,7 @@ class Naming:
         return match[1] if self.name else path.absolute().parent.name
 
     def gather(self, root: Path, dataset: Dataset) -> Iterator[tuple[str, Path, dict[str, Path]]]:
-        """Each complete case's name, scan, and masks by pattern. The others go to `dataset.problems`."""
+        """Yield each complete case's name, scan, and masks by pattern. The others go to `dataset.problems`."""
         while inner := child(root, *self.training):
             root = inner
         files = []

@@ -34,7 +34,7 @@ class Comparison:
 
     @cached_property
     def shares(self) -> Tensor:
-        """The target with its background."""
+        """This is the target with its background."""
         return torch.cat([1 - self.target.sum(1, keepdim=True), self.target], 1)
 
     @cached_property

@@ -11,7 +11,7 @@ _REACH = 12
 
 
 def loss(comparison: Comparison) -> Tensor:
-    """The predicted edges' distance from the reference contour, less a reward for lying on it.
+    """Measure the predicted edges' distance in voxels from the reference contour, less a reward for lying on it.
 
     It is divided by the reference's own edge strength, so that the size of a structure has no say.
     """

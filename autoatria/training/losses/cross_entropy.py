@@ -1,4 +1,4 @@
-"""The mean over voxels."""
+"""Cross-entropy, averaged over the voxels."""
 
 from torch import Tensor
 
