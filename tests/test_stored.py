@@ -33,8 +33,8 @@ def test_the_plan_and_folds_open(stored):
 
 @pytest.mark.parametrize("model", ["work", "model.zip"])
 def test_the_model_gives_the_mask_that_it_gave(stored, model):
-    api.predict(stored / "phantom.nii.gz", stored / "out", stored / model, precision="float32")
-    assert dice(load(stored / "out/phantom.nii.gz"), load(stored / "predicted.nii.gz")) > 0.995
+    api.predict(stored / "phantom.nii.gz", stored / "fresh", stored / model, precision="float32")
+    assert dice(load(stored / "fresh/phantom.nii.gz"), load(stored / "predicted.nii.gz")) > 0.995
 
 
 def test_training_keeps_the_finished_fold_and_resumes_the_other(stored, capsys):
