@@ -40,19 +40,19 @@ _PRODUCING = ("outputs.production", "surfaces.extract", "surfaces.formats", "rep
 
 
 def plan_and_preprocess(
-    dataset: PathLike = ".",
+    dataset: PathLike | Sequence[PathLike] = ".",
     work: PathLike = DEFAULT_WORK,
     *,
     planner: PathLike = "default",
     **settings: Unpack[PlanKeywords],
 ) -> Plan:
-    """Check, fingerprint and cache a dataset, and write its plan and folds to `work`."""
+    """Check, fingerprint and cache a dataset or several, and write its plan and folds to `work`."""
     with _workers(settings, "planning.survey") as workers:
         from autoatria.commands.plan import plan_dataset
         from autoatria.planning.planner import load_planner
         from autoatria.planning.work import WorkFolder
 
-        return plan_dataset(_path(dataset), WorkFolder(_path(work)), load_planner(planner, settings), workers)
+        return plan_dataset(_paths(dataset), WorkFolder(_path(work)), load_planner(planner, settings), workers)
 
 
 def train(
@@ -77,7 +77,7 @@ def train(
 
 
 def run(
-    dataset: PathLike,
+    dataset: PathLike | Sequence[PathLike],
     work: PathLike = DEFAULT_WORK,
     *,
     planner: PathLike = "default",
@@ -208,10 +208,14 @@ def _path(given: object) -> Path:
     return Path(given)
 
 
+def _paths(one_or_more: PathLike | Sequence[PathLike]) -> list[Path]:
+    return [*map(_path, one_or_more if isinstance(one_or_more, list | tuple) and one_or_more else [one_or_more])]
+
+
 def _models(one_or_more: PathLike | Sequence[PathLike] | None) -> list[Path]:
     if not one_or_more:
         return [DEFAULT_WORK if DEFAULT_WORK.exists() else Path("bundled")]
-    return [*map(_path, one_or_more if isinstance(one_or_more, list | tuple) else [one_or_more])]
+    return _paths(one_or_more)
 
 
 def _workers(settings: Mapping[str, object], *modules: str) -> Workers:

@@ -43,7 +43,9 @@ _PATHS = {
 }
 
 Words = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings.")]
-Dataset = Annotated[Path, typer.Option("-i", "--input", help="The dataset's folder, or its CSV table.")]
+_DATASETS = typer.Option(
+    "-i", "--input", help="A dataset's folder or CSV table, or a YAML list of them. Repeat it to join."
+)
 Work = Annotated[Path, typer.Option("-w", "--work", help="The folder for the plan, cache and model.")]
 Output = Annotated[Path, typer.Option("-o", "--output", help="The folder to write to.")]
 
@@ -69,12 +71,14 @@ def options(
 
 
 @app.command("plan_and_preprocess")
-def plan_and_preprocess(words: Words = None, dataset: Dataset = Path(), work: Work = api.DEFAULT_WORK) -> None:
+def plan_and_preprocess(
+    words: Words = None, datasets: Annotated[list[Path] | None, _DATASETS] = None, work: Work = api.DEFAULT_WORK
+) -> None:
     """Check, fingerprint, plan, split and cache a dataset.
 
     Settings: planner=NAME, labels=LA:420+421,RA:550, spacing=0.625,0.625,1.25, orientation=ASR, folds=5.
     """
-    api.plan_and_preprocess(dataset, work, **_settings(words))
+    api.plan_and_preprocess(datasets or ".", work, **_settings(words))
 
 
 @app.command()
@@ -93,13 +97,13 @@ def train(
 
 
 @app.command()
-def run(dataset: Dataset, words: Words = None, work: Work = api.DEFAULT_WORK) -> None:
+def run(datasets: Annotated[list[Path], _DATASETS], words: Words = None, work: Work = api.DEFAULT_WORK) -> None:
     """Plan, train all folds and cross-validate.
 
     Takes the settings of plan_and_preprocess and of train.
     """
     reuse_freed_memory()
-    api.run(dataset, work, **_settings(words))
+    api.run(datasets, work, **_settings(words))
 
 
 @app.command()
@@ -116,8 +120,9 @@ def predict(
 
     Without -m, the model is ./autoatria_work if that exists, and otherwise the bundled left atrium model.
 
-    Settings: tta=true, fold=0, volume=0, spacing=0.625,0.625,1.25, orientation=ASR, device=cpu, overwrite=true,
-    edge=0.4, formats=vtp,carp, frame=ras, fibrosis=true, uncertainty=true, dicom_seg=true, workers=4, slurm=true.
+    Settings: labels=LA, tta=true, fold=0, volume=0, spacing=0.625,0.625,1.25, orientation=ASR, device=cpu,
+    overwrite=true, edge=0.4, formats=vtp,carp, frame=ras, fibrosis=true, uncertainty=true, dicom_seg=true, workers=4,
+    slurm=true.
     """
     raise typer.Exit(api.predict(scans, output, models, **_settings(words)).exit_status)
 

@@ -54,7 +54,7 @@ _DOUBTS = _OF_THE_MASK | {
     ),
     "spacing": f"The spacing of {{spacing}} mm is far from any in training ({{known}}): {_HEADER}; else {_FINE_TUNE}.",
     "absent": "The mask holds no {structure}, so there is no mesh: check labels=.",
-    "fibrosis_withheld": "A flagged mask gets no fibrosis map: correct it, or set fibrosis=force.",
+    "fibrosis_withheld": "{structure} is flagged, so it gets no fibrosis map: correct its mask, or set fibrosis=force.",
     "no_blood_pool": "{structure} has no fibrosis map: it has no blood pool of positive intensity to compare with.",
     # Format 1 stored only the sentence.
     "other": "{sentence}",
@@ -64,8 +64,8 @@ _NOTES = {
     "geometry_corrected": "The scan fits {other} clearly better than its header's {header}, so it was read so.",
     "geometry_kept": "The scan fits its header's {header} clearly better than {other}, so the header stands.",
     "no_limits": (
-        "The model has no limits for its quality flags, so only gross faults are flagged: run its 'train' command "
-        "again, which adds them and trains nothing."
+        "The model has no limits for its quality flags, so only gross faults are flagged. If it was trained on scans, "
+        "running its 'train' command again adds them, and trains nothing."
     ),
     "replaced": "Another scan was at this path before. Its results are now in {folder}.",
     "no_dicom_seg": "The scan is not DICOM, so it gets no DICOM SEG.",

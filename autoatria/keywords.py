@@ -44,6 +44,7 @@ class PlanKeywords(TypedDict, total=False):
     clahe: bool
     z_score_over: Literal["crop", "scan"]
     mark_overlap: bool
+    painted_view: float
     folds: int
     seed: int
     roi: RoiRuleKeywords
@@ -99,6 +100,34 @@ class AugmentationKeywords(TypedDict, total=False):
     other_scanners: float
 
 
+class LookKeywords(TypedDict, total=False):
+    inside: Sequence[float] | str
+    wall: Sequence[float] | str
+    wall_mm: Sequence[float] | str
+
+
+class OwnLookKeywords(TypedDict, total=False):
+    inside: Sequence[float] | str | None
+    wall: Sequence[float] | str | None
+    wall_mm: Sequence[float] | str | None
+
+
+class PaintingKeywords(TypedDict, total=False):
+    share: float | None
+    look: LookKeywords
+    structures: Mapping[str, OwnLookKeywords]
+    joined: Sequence[str] | str
+    patchy_walls: float
+    patches: Sequence[float] | str
+    fat: Sequence[float] | str
+    fat_mm: Sequence[float] | str
+    surroundings: Sequence[Sequence[float] | str] | Sequence[float] | str
+    vessels: int
+    texture: Sequence[float] | str
+    blur_mm: Sequence[float] | str
+    noise: Sequence[float] | str
+
+
 class StageRecipeKeywords(TypedDict, total=False):
     architecture: str
     width: int | None
@@ -114,6 +143,7 @@ class StageRecipeKeywords(TypedDict, total=False):
     loss: LossWeightsKeywords
     optimiser: OptimiserRecipeKeywords
     augmentation: AugmentationKeywords
+    painting: PaintingKeywords
 
 
 class TrainKeywords(TypedDict, total=False):
@@ -144,6 +174,7 @@ class TrainKeywords(TypedDict, total=False):
     loss: LossWeightsKeywords
     optimiser: OptimiserRecipeKeywords
     augmentation: AugmentationKeywords
+    painting: PaintingKeywords
 
 
 class RoiRuleAndStageRecipeKeywords(TypedDict, total=False):
@@ -170,6 +201,7 @@ class RoiRuleAndStageRecipeKeywords(TypedDict, total=False):
     loss: LossWeightsKeywords
     optimiser: OptimiserRecipeKeywords
     augmentation: AugmentationKeywords
+    painting: PaintingKeywords
 
 
 class LocatorRuleAndStageRecipeKeywords(TypedDict, total=False):
@@ -193,6 +225,7 @@ class LocatorRuleAndStageRecipeKeywords(TypedDict, total=False):
     loss: LossWeightsKeywords
     optimiser: OptimiserRecipeKeywords
     augmentation: AugmentationKeywords
+    painting: PaintingKeywords
 
 
 class RunKeywords(TypedDict, total=False):
@@ -206,6 +239,7 @@ class RunKeywords(TypedDict, total=False):
     clahe: bool
     z_score_over: Literal["crop", "scan"]
     mark_overlap: bool
+    painted_view: float
     folds: int
     seed: int
     roi: RoiRuleAndStageRecipeKeywords
@@ -235,6 +269,7 @@ class RunKeywords(TypedDict, total=False):
     loss: LossWeightsKeywords
     optimiser: OptimiserRecipeKeywords
     augmentation: AugmentationKeywords
+    painting: PaintingKeywords
 
 
 class PredictKeywords(TypedDict, total=False):
@@ -258,6 +293,7 @@ class PredictKeywords(TypedDict, total=False):
     orientation: str | None
     volume: int | None
     fold: Sequence[int | Literal["all"]] | int | Literal["all"] | str | None
+    labels: str | int | Sequence[str | int] | Mapping[str, int | str | Sequence[int | str]] | None
     tta: bool
     uncertainty: bool
     dicom_seg: bool
@@ -277,6 +313,7 @@ class ModelKeywords(TypedDict, total=False):
     orientation: str | None
     volume: int | None
     fold: Sequence[int | Literal["all"]] | int | Literal["all"] | str | None
+    labels: str | int | Sequence[str | int] | Mapping[str, int | str | Sequence[int | str]] | None
     tta: bool
     uncertainty: bool
 

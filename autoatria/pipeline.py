@@ -29,7 +29,7 @@ def from_scan(case: Case, models: Selection, settings: ModelSettings) -> Result:
     """Take a case from its files to its mask, meshes, measures and flags."""
     models.check_channels(case)
     scan = load_scan(case, settings, models.corrections)
-    result = segment(scan, models.cascades)
+    result = segment(scan, models.cascades).with_only(models.structures)
     return describe(replace(result, model=models.identity), settings)
 
 

@@ -48,6 +48,11 @@ class Summary(Record):
     corrected: Correction | None = None
     model: str = ""
 
+    def about(self, structure: str) -> "Summary":
+        """Keep the remarks on one structure and on the case as a whole."""
+        others = {*self.structures} - {structure}
+        return self.replace(remarks=[flag for flag in self.remarks if flag.structure not in others])
+
     @property
     def flags(self) -> list[str]:
         """A sentence gives each reason to doubt the result. There are none when all is well."""
@@ -137,6 +142,14 @@ class Result:
     def volume_ml(self, label: int | None = None) -> float:
         """Measure the structure with this value in the mask, or else all of them together."""
         return float(np.count_nonzero(self.labels == label if label else self.labels) * self.scan.grid.voxel_ml)
+
+    def with_only(self, structures: Labels) -> "Result":
+        """Drop the other structures from the mask, and the flags that concern only them."""
+        if structures == self.structures:
+            return self
+        labels = self.labels * np.isin(self.labels, [own[0] for own in structures.values()])
+        remarks = tuple(flag for flag in self.remarks if flag.structure in (None, *structures))
+        return replace(self, structures=structures, labels=labels, remarks=remarks)
 
     def with_remarks(self, *remarks: Flag) -> "Result":
         return replace(self, remarks=(*self.remarks, *remarks))

@@ -16,6 +16,7 @@ from autoatria.words import plain_key
 
 Schema = TypeVar("Schema", bound=BaseModel)
 _MAX_BASES = 10
+_KEYED_BY_NAMES = ("labels", "reference_labels", "unlabelled")
 
 
 def _split_commas(value: object) -> object:
@@ -65,8 +66,8 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
         for key, value in layer.items():
             head, dot, rest = plain_key(key).partition(".")
             value = {rest: value} if dot else value
-            # The keys under `labels` are the user's own names, not settings.
-            if isinstance(value, Mapping) and not head.endswith("labels"):
+            # The keys under these are the user's own names, not settings.
+            if isinstance(value, Mapping) and head not in _KEYED_BY_NAMES:
                 value = merged(result[head] if isinstance(result.get(head), dict) else {}, value)
             result[head] = value
     return result
@@ -80,7 +81,7 @@ def dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
     """
     flat: dict[str, Any] = {}
     for key, value in merged(settings).items():
-        is_group = isinstance(value, Mapping) and key != "labels"
+        is_group = isinstance(value, Mapping) and key not in _KEYED_BY_NAMES
         flat |= {f"{key}.{inner}": own for inner, own in dotted(value).items()} if is_group else {key: value}
     return flat
 

@@ -26,6 +26,8 @@ class ModelSettings(InputSettings, RuntimeSettings, DescribeSettings):
     """These settings say how a scan is read, segmented and described."""
 
     fold: Folds | None = None
+    # Names among the model's structures, or `all`.
+    labels: LabelText | None = None
     tta: bool = False
     # Whether `predict` writes it. A result in memory always has it.
     uncertainty: bool = False

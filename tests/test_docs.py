@@ -13,6 +13,7 @@ from helpers import command, rows
 
 from autoatria import api, cli
 from autoatria.commands import download, train, view
+from autoatria.datasets import joining
 from autoatria.outputs import batch
 from autoatria.training import recipe
 
@@ -94,8 +95,11 @@ def test_each_python_snippet_runs(code, here, trained):
 
 
 @pytest.mark.parametrize("text", blocks("yaml"))
-def test_each_yaml_snippet_is_a_trainer(text, tmp_path):
+def test_each_yaml_snippet_is_a_trainer_or_a_list_of_datasets(text, tmp_path):
     (tmp_path / "mine.yaml").write_text(text)
+    if "datasets:" in text:
+        assert len(joining.listed_in(tmp_path / "mine.yaml")) == text.count("- path")
+        return
     assert recipe.load_recipe(tmp_path / "mine.yaml", {}) != recipe.load_recipe(None, {})
 
 

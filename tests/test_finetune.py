@@ -80,6 +80,19 @@ def test_shallow_tuning_changes_only_the_last_layers_and_says_what_it_loaded(who
     assert "trained on" not in printed
 
 
+def test_each_structure_whose_name_matches_keeps_its_head(whole_heart, trained, tmp_path, capsys):
+    api.plan_and_preprocess(whole_heart, tmp_path, labels="right_atrium:550,other:420")
+    still = {"learning_rate": 1e-12, "muon_rate": 0}
+    api.train("roi", tmp_path, fold=0, steps=1, from_=trained, optimiser=still)
+    before, after = (tensors(work)["head.weight"].unflatten(0, (3, -1)) for work in (trained, tmp_path))
+    assert [torch.allclose(after[own], before[theirs]) for own, theirs in ((0, 0), (1, 2), (2, 1))] == [
+        True,
+        True,
+        False,
+    ]
+    assert "new, as the structures differ: the head of other" in capsys.readouterr().out
+
+
 def test_other_channels_get_a_new_first_layer_and_that_is_said(trained, tmp_path, capsys):
     data = plain_dataset(tmp_path / "data")
     for n, path in enumerate(sorted((data / "images").iterdir())):

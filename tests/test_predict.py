@@ -250,3 +250,23 @@ def test_a_name_in_another_encoding_fails_alone_and_is_forgotten_once_renamed(tm
     odd.rename(path.with_name("Müller.nii"))
     assert api.mesh(tmp_path / "in", tmp_path / "out").exit_status == 0
     assert {row["case"] for row in rows(tmp_path / "out/results.csv")} == {"a", "Müller"}
+
+
+def test_labels_picks_among_a_models_structures(predict_one, baseline, trained):
+    out = predict_one(IMAGE, labels="right atrium")
+    assert np.array_equal(load(out / "a.nii.gz"), baseline * (baseline == 2))
+    assert ([row["structure"] for row in rows(out / "results.csv")], len([*out.glob("meshes/*")])) == (["RA"], 2)
+    assert api.load_model(trained, labels="all").labels == {"LA": 1, "RA": 2}
+    with pytest.raises(UserError, match=r"the model has no 'LV'. Name some of LA, RA"):
+        api.load_model(trained, labels="LV")
+
+
+def test_a_structure_that_the_scan_cuts_off_casts_no_doubt_on_the_other(tmp_path):
+    first = int(np.argwhere(TRUTH == 2)[:, 0].mean()) - 2
+    for folder, voxels in (("images", IMAGE), ("labels", TRUTH)):
+        save(tmp_path / folder / "a.nii", voxels[first:], Grid.of(voxels[first:].shape, GRID.spacing, np.eye(3)))
+    api.mesh(tmp_path, tmp_path / "out", labels="LA:1,RA:2", fibrosis=True)
+    table = [
+        (row["status"], row["flag_codes"], bool(row["iir_above_1.2"])) for row in rows(tmp_path / "out/results.csv")
+    ]
+    assert table == [("ok", "", True), ("check", "edge_contact fibrosis_withheld", False)]

@@ -51,19 +51,21 @@ WIDER = {
 }
 
 
-def accepted(kind) -> list[str]:
+def accepted(kind, classes: dict[str, str]) -> list[str]:
     """List the types that a setting may be given as."""
     origin, parts = get_origin(kind), get_args(kind)
     if wider := next((names for known, names in WIDER.items() if known == kind), None):
         return wider
     if origin is Annotated:
-        return accepted(parts[0])
+        return accepted(parts[0], classes)
     if origin in (Union, UnionType):
-        return [name for part in parts for name in accepted(part)]
+        return [name for part in parts for name in accepted(part, classes)]
     if origin is Literal:
         return [f"Literal[{', '.join(map(repr, parts))}]"]
+    if origin is dict:
+        return [f"Mapping[str, {declare(parts[1].__name__, [parts[1]], classes)}]"]
     if origin in (list, tuple):
-        item = accepted(parts[0])
+        item = accepted(parts[0], classes)
         return [f"Sequence[{union(item)}]", *(item if origin is list else ()), "str"]
     return [kind.__name__]
 
@@ -85,7 +87,7 @@ def declare(name: str, schemas: list[type[BaseModel]], classes: dict[str, str]) 
             own = declare("And".join(group.__name__ for group in groups), groups, classes)
             lines.append(f"    {key}: {own}{' | bool' if Slurm in groups else ''}")
         else:
-            lines.append(f"    {key}: {union([name for kind in kinds for name in accepted(kind)])}")
+            lines.append(f"    {key}: {union([name for kind in kinds for name in accepted(kind, classes)])}")
     classes[name] = "\n".join([f"class {name}Keywords(TypedDict, total=False):", *lines])
     return f"{name}Keywords"
 

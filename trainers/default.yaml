@@ -53,6 +53,23 @@ augmentation:
   intensity: 1        # multiplies the strength of all intensity changes
   other_scanners: 0.6 # share of MRI samples given another contrast, bias field, resolution, noise or field of view
 
+painting:                 # of masks without scans. Brightness 1 is bright blood. Each [low, high] is drawn from anew
+  share: null             # of the samples, where there are scans too; null takes every case equally often
+  look: {inside: [0.7, 1], wall: [0.1, 0.55], wall_mm: [1, 3.5]}
+  structures:             # what differs from `look`, by name
+    LV: {wall_mm: [5, 12]}
+    RV: {wall_mm: [2, 5]}
+  joined: [LA+LV, RA+RV, LV+aorta, RV+PA, RA+SVC, RA+IVC]  # any others that touch get a septum
+  patchy_walls: 0.4       # share of the samples whose walls have bright patches, as in LGE
+  patches: [0.7, 1.3]
+  fat: [0.1, 1.2]         # a layer around all the structures
+  fat_mm: [2, 9]
+  surroundings: [[0.2, 0.6], [0, 0.15], [0, 0.3], [0.3, 1.1]]  # blobs of each kind, over a ground of the first
+  vessels: 2              # sets of tubes in the surroundings, as bright as `look.inside`
+  texture: [0, 0.12]
+  blur_mm: [0.3, 1.5]
+  noise: [0, 0.1]
+
 locator:
   coarsen: 1
   width: 16

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from autoatria.flags import Flag, doubts
+from autoatria.flags import Flag
 from autoatria.geometry.box import Box
 from autoatria.geometry.grid import Grid
 from autoatria.geometry.surface import Surface
@@ -19,11 +19,13 @@ _EROSION_MM = 3
 
 def with_fibrosis(result: Result, settings: DescribeSettings) -> Result:
     """Give each mesh its map, and each structure the share of its area above each threshold."""
-    if doubts(result.remarks) and settings.fibrosis != "force":
-        return result.with_remarks(Flag.of("fibrosis_withheld"))
     image, grid = result.scan.channels[0], result.scan.grid
     meshes, measures = dict(result.meshes), dict(result.measures)
+    found = result.summary
     for name, mesh in result.meshes.items():
+        if found.about(name).flags and settings.fibrosis != "force":
+            result = result.with_remarks(Flag.of("fibrosis_withheld", name))
+            continue
         pool = blood_pool_mean(image[result.box.slices], result.labels == mesh.label, grid)
         if not (pool and pool > 0):
             result = result.with_remarks(Flag.of("no_blood_pool", name))

@@ -91,8 +91,8 @@ def _try_out(job: TrainingJob, fold: FoldName) -> Validation:
     if fold != "all":
         show = partial(save_comparison, job.work.pictures)
         return validate(cascade, cache, job.prepared.validation_cases(fold), show=show)
-    cases = job.prepared.training_cases(fold)
-    return validate(cascade, cache, cases[:: math.ceil(len(cases) / _TRIED_FOR_LIMITS)])
+    cases = [case for case in job.prepared.training_cases(fold) if not case.is_painted]
+    return validate(cascade, cache, cases[:: math.ceil(len(cases) / _TRIED_FOR_LIMITS) or 1])
 
 
 def _curves_path(model: ModelFolder, fold: FoldName) -> Path:

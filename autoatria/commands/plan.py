@@ -1,12 +1,13 @@
 """The `plan_and_preprocess` command."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from autoatria import console
 from autoatria.datasets.case import Dataset
-from autoatria.datasets.layouts import find_dataset
+from autoatria.datasets.joining import find_datasets
 from autoatria.datasets.splits import Splits, adopt_splits, group_cases, make_splits
 from autoatria.errors import UserError
 from autoatria.models.folder import ModelFolder
@@ -23,9 +24,10 @@ from autoatria.workers import Workers
 _COMMAND = "plan"
 
 
-def plan_dataset(root: Path, work: WorkFolder, settings: PlannerSettings, workers: Workers) -> Plan:
-    dataset = find_dataset(root)
-    console.say(f"{root}: {console.counted(len(dataset.cases), 'case')} in the {dataset.layout} layout.")
+def plan_dataset(roots: Sequence[Path], work: WorkFolder, settings: PlannerSettings, workers: Workers) -> Plan:
+    root, dataset = roots[0], find_datasets(roots)
+    where = ", ".join(map(str, roots))
+    console.say(f"{where}: {console.counted(len(dataset.cases), 'case')} in the {dataset.layout} layout.")
     for note in dataset.notes:
         console.say(note)
     names = [path.name for path in (work.plan, work.splits, work.fingerprint, work.report, work.model)]
@@ -70,9 +72,12 @@ def _describe_cases(fingerprint: Fingerprint) -> None:
     for case in fingerprint.cases:
         for flag in case.flags:
             console.warn(f"{case.name}: {flag}")
-        if absent := [name for label, name in fingerprint.names.items() if label not in case.structures]:
+        known = {*case.structures, *case.unlabelled}
+        if absent := [name for label, name in fingerprint.names.items() if label not in known]:
             what = f"has no {', '.join(absent)}" if case.structures else "is empty"
-            console.warn(f"{case.name}: its mask {what}. It trains as if that were so: label it or move it out.")
+            console.warn(
+                f"{case.name}: its mask {what}, and trains as such: label it, mark it unlabelled, or move it out."
+            )
 
 
 def _split(dataset: Dataset, fingerprint: Fingerprint, work: WorkFolder, settings: PlannerSettings) -> Splits:
@@ -83,19 +88,26 @@ def _split(dataset: Dataset, fingerprint: Fingerprint, work: WorkFolder, setting
         links.append((first, second))
     first_of: dict[str, str] = {}
     links += [(first_of.setdefault(own, case.name), case.name) for case in dataset.cases for own in case.patient]
-    groups = group_cases(names, links)
+    # A mask without a scan may be that of a case which has one.
+    painted = {case.outline: case.name for case in fingerprint.cases if case.is_painted and case.outline}
+    links += [(painted[case.outline], case.name) for case in fingerprint.cases if case.outline in painted]
+    groups, unscored = group_cases(names, links), fingerprint.unscored
+    if unscored:
+        console.say(f"{console.counted(len(unscored), 'case')} with no scan or a model's labels will never be scored.")
     if dataset.splits:
         splits, notes = adopt_splits(dataset.splits, groups, dataset.manifests[-1])
         for note in notes:
             console.warn(note)
         console.say(f"Folds: {len(splits.folds)}, from {dataset.manifests[-1]}.")
         return splits
-    splits = make_splits(groups, settings.folds, settings.seed)
+    splits = make_splits(groups, settings.folds, settings.seed, unscored)
     if not splits.folds:
-        console.say("Folds: none, because one patient can't be split. Training uses fold=all, with no score.")
+        reason = "no case can be scored" if len(unscored) == len(names) else "one patient can't be split"
+        console.say(f"Folds: none, because {reason}. Training uses fold=all, with no score.")
     else:
+        scored = sum(bool({*group} - {*unscored}) for group in groups)
         only = "only " * (len(splits.folds) < settings.folds)
-        console.say(f"Folds: {only}{len(splits.folds)}, over {len(groups)} separate scans or patients.")
+        console.say(f"Folds: {only}{len(splits.folds)}, over {scored} separate scans or patients.")
     return splits
 
 

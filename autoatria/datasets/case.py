@@ -19,6 +19,18 @@ class MaskFile:
 
 
 @dataclass(frozen=True)
+class Numbering:
+    """A case that comes from one of several datasets has its own values for the structures."""
+
+    # Its files' value -> the joined dataset's, or 0.
+    values: dict[int, int]
+    # The files' value for each Slicer segment.
+    segments: dict[str, int]
+    # Whether any other value is a fault, and not background.
+    is_complete: bool
+
+
+@dataclass(frozen=True)
 class Case:
     name: str
     channels: tuple[ScanSource, ...]
@@ -26,6 +38,13 @@ class Case:
     masks: tuple[MaskFile, ...] = ()
     # Each thing that is known to identify its patient. Cases that share any of them stay in one fold.
     patient: tuple[str, ...] = ()
+    # The values of the structures that nobody has labelled in it, and of those to cut back to their body.
+    unlabelled: tuple[int, ...] = ()
+    trimmed: tuple[int, ...] = ()
+    # The value that marks voxels in which nothing has been labelled.
+    ignore: int | None = None
+    is_model_labelled: bool = False
+    numbering: Numbering | None = None
 
     @property
     def has_scan(self) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -85,7 +85,7 @@ class Labelling:
         headers = []
         for case in dataset.cases:
             try:
-                headers += [segment_labels(mask.path) for mask in case.masks]
+                headers += [segment_labels(mask.path) for mask in case.masks if not case.numbering]
             except UserError:
                 continue  # Loading the case reports it, along with every other problem.
         names = dict(dataset.labels)
@@ -124,15 +124,25 @@ class Labelling:
         """Merge each structure's values into its first, and clear all others."""
         if not self.structures:
             return mask
-        result = np.zeros_like(mask, np.min_scalar_type(max(self.names)))
-        if box := Box.bounding(mask):
-            crop = mask[box.slices]
-            if self.expected and (stray := [value for value in values_in(crop) if value not in self.expected]):
-                cause = f"it holds values that the dataset does not name: {', '.join(map(str, stray))}"
-                raise UserError(subject, cause, f"Say which values to use. {_EXAMPLE}")
-            for values in self.structures.values():
-                result[box.slices][np.isin(crop, values)] = values[0]
-        return result
+        return renumbered(mask, {values[0]: values for values in self.structures.values()}, self.expected, subject)
+
+
+def renumbered(
+    mask: np.ndarray, groups: Mapping[int, Sequence[int]], expected: Sequence[int] | None = None, subject: object = None
+) -> np.ndarray:
+    """Give each group of values the number that it is listed under, and clear all others.
+
+    If `expected` lists the values that the mask may hold, any other is a fault of `subject`.
+    """
+    result = np.zeros_like(mask, np.min_scalar_type(max(groups, default=0)))
+    if box := Box.bounding(mask):
+        crop = mask[box.slices]
+        if expected and (stray := [value for value in values_in(crop) if value not in expected]):
+            cause = f"it holds values that the dataset does not name: {', '.join(map(str, stray))}"
+            raise UserError(subject, cause, f"Say which values to use. {_EXAMPLE}")
+        for number, values in groups.items():
+            result[box.slices][np.isin(crop, values)] = number
+    return result
 
 
 def is_same_name(first: str, second: str) -> bool:

@@ -1,7 +1,7 @@
 """Folds that never put one patient on both sides."""
 
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from autoatria.errors import UserError
 from autoatria.storage import Record, Stored
@@ -32,22 +32,29 @@ def group_cases(names: Sequence[str], links: Iterable[tuple[str, str]]) -> list[
     return sorted(sorted(group) for name, group in group_of.items() if name == group[0])
 
 
-def make_splits(groups: list[list[str]], count: int, seed: int) -> Splits:
-    """Make as many folds as asked, or one for each group if there are fewer. One group gives none."""
-    if len(groups) < 2:
+def make_splits(groups: list[list[str]], count: int, seed: int, unscored: Collection[str] = ()) -> Splits:
+    """Make as many folds as asked, or one for each group if there are fewer. One group gives none.
+
+    An `unscored` case is never validated on. It trains in every fold but one that validates on its group.
+    """
+    scored = [group for group in groups if {*group} - {*unscored}]
+    if len(groups) < 2 or not scored:
         return Splits(folds=[], groups=groups)
-    shuffled = random.Random(seed).sample(groups, len(groups))
-    held_out: list[list[str]] = [[] for _ in range(min(count, len(groups)))]
+    shuffled = random.Random(seed).sample(scored, len(scored))
+    held_out: list[list[str]] = [[] for _ in range(min(count, len(scored)))]
     for group in sorted(shuffled, key=len, reverse=True):
         min(held_out, key=len).extend(group)
     names = {name for group in groups for name in group}
-    return Splits(folds=[Fold(train=sorted(names - set(val)), val=sorted(val)) for val in held_out], groups=groups)
+    folds = [Fold(train=sorted(names - {*val}), val=sorted({*val} - {*unscored})) for val in held_out]
+    return Splits(folds=folds, groups=groups)
 
 
-def inner_split(splits: Splits, training: Sequence[str], share: float, seed: int) -> Fold | None:
+def inner_split(
+    splits: Splits, training: Sequence[str], share: float, seed: int, unscored: Collection[str] = ()
+) -> Fold | None:
     """Hold out about `share` of a fold's training cases, so that its own validation scans pick nothing."""
     groups = [own for group in splits.groups if (own := [name for name in group if name in training])]
-    folds = make_splits(groups, max(round(1 / share), 2), seed).folds
+    folds = make_splits(groups, max(round(1 / share), 2), seed, unscored).folds
     return folds[-1] if folds else None
 
 

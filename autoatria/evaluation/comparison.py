@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from autoatria.datasets.case import Case, Labels
+from autoatria.datasets.labels import renumbered
 from autoatria.errors import UserError
 from autoatria.evaluation.metrics import score_masks
 from autoatria.evaluation.pairing import Pairing
@@ -54,12 +55,19 @@ class Comparer:
         ours = _among(self.segments[0], self.pairing.predicted)
         guess = MaskFiles.read(pair.prediction, ours) if pair.prediction else None
         scan, warning = self._common_grid(pair, truth, guess)
-        raw = truth.painted_on(scan)
+        raw = truth.laid_on(scan)
         expected = _numbered(raw, self.pairing.reference)
-        found = _numbered(guess.painted_on(scan), self.pairing.predicted) if guess else np.zeros_like(expected)
+        found = _numbered(guess.laid_on(scan), self.pairing.predicted) if guess else np.zeros_like(expected)
+        # What nobody has labelled can be neither right nor wrong.
+        structures = dict(enumerate(self.pairing.reference.items(), 1))
+        unknown = [index for index, (_, values) in structures.items() if {*values} & {*pair.reference.unlabelled}]
+        if unknown:
+            found[np.isin(found, unknown)] = 0
+        if (ignored := truth.ignored_on(scan)) is not None:
+            found[ignored] = 0
         save_comparison(self.pictures, pair.reference.name, scan, found, expected)
 
-        names = dict(enumerate(self.pairing.reference, 1))
+        names = {index: name for index, (name, _) in structures.items() if index not in unknown}
         scores = score_masks(pair.reference.name, found, expected, scan.grid, names)
         if pair.trained_on and scan.channels:
             (is_seen,) = seen_before(sketches(signature(scan, expected)[None]), pair.trained_on)
@@ -79,7 +87,7 @@ class Comparer:
         if pair.reference.has_scan:
             try:
                 scan = truth.with_scan(self.settings, notes)
-                truth.painted_on(scan)
+                truth.laid_on(scan)
                 return scan, None
             except UserError as error:
                 warning = f"The picture of {pair.reference.name} lacks its scan. {error}"
@@ -98,9 +106,4 @@ def _among(segments: dict[str, int], structures: Labels) -> dict[str, int]:
 
 
 def _numbered(mask: np.ndarray, structures: Labels) -> np.ndarray:
-    """Give the first structure the value 1 and so on, and clear all else."""
-    result = np.zeros_like(mask, np.uint8)
-    if box := Box.bounding(mask):
-        for index, values in enumerate(structures.values(), 1):
-            result[box.slices][np.isin(mask[box.slices], values)] = index
-    return result
+    return renumbered(mask, dict(enumerate(structures.values(), 1)))

@@ -21,10 +21,6 @@ class Entry(Claim):
     summary: Summary = Summary()
     failure: str | None = None
 
-    @property
-    def status(self) -> str:
-        return "failed" if self.failure else "check" if self.summary.flags else "ok"
-
     @classmethod
     def migrated(cls, content: dict[str, Any], version: int) -> dict[str, Any]:
         """Format 1 held the input's path, and its flags and correction only as sentences."""

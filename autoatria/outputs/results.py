@@ -38,7 +38,11 @@ def write_results(root: Path, found: Iterable[Entry]) -> None:
 
 
 def write_table(path: Path, entries: Sequence[Entry]) -> None:
-    rows = [{"case": entry.case, **row, **_verdict(entry)} for entry in entries for row in _measures(entry) or [{}]]
+    rows = [
+        {"case": entry.case, **row, **_verdict(entry, row.get("structure"))}
+        for entry in entries
+        for row in _measures(entry) or [{}]
+    ]
     measured = dict.fromkeys(
         (*Measures().row(), *(key for entry in entries for row in _measures(entry) for key in row))
     )
@@ -54,12 +58,12 @@ def _measures(entry: Entry) -> list[dict[str, object]]:
     return [{"structure": name, **own.row()} for name, own in entry.summary.measures.items()]
 
 
-def _verdict(entry: Entry) -> dict[str, str]:
+def _verdict(entry: Entry, structure: object) -> dict[str, str]:
     if entry.failure:
-        return {"status": entry.status, "flags": entry.failure, "flag_codes": "failed"}
-    summary = entry.summary
+        return {"status": "failed", "flags": entry.failure, "flag_codes": "failed"}
+    summary = entry.summary.about(str(structure))
     return {
-        "status": entry.status,
+        "status": "check" if summary.flags else "ok",
         "flags": " ".join(summary.flags),
         "flag_codes": " ".join(dict.fromkeys(flag.code for flag in doubts(summary.remarks))),
         "notes": " ".join(summary.notes),

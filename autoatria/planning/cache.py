@@ -20,9 +20,9 @@ class Cache:
 
     folder: Path
 
-    def store(self, case: CasePrint, scan: Scan, mask: np.ndarray, signature: np.ndarray) -> None:
+    def store(self, case: CasePrint, scan: Scan, mask: np.ndarray, signature: np.ndarray, **layers: np.ndarray) -> None:
         arrays = {f"image_{index}": voxels for index, voxels in enumerate(scan.channels)}
-        for name, array in {**arrays, "mask": mask, "signature": signature}.items():
+        for name, array in {**arrays, **layers, "mask": mask, "signature": signature}.items():
             self.write(case, name, array)
         # Written last: its presence says that the entry is whole.
         case.save(self.folder / case.key / "case.json")
@@ -33,7 +33,7 @@ class Cache:
         return case if case and self.is_whole(case) else None
 
     def is_whole(self, case: CasePrint) -> bool:
-        names = ["mask", "signature", *(f"image_{index}" for index in range(len(case.limits)))]
+        names = ["mask", "signature", *case.layers, *(f"image_{index}" for index in range(len(case.limits)))]
         return all(self.lookup(case, name) is not None for name in names)
 
     def lookup(self, case: CasePrint, name: str) -> np.ndarray | None:

@@ -10,6 +10,7 @@ from scipy import ndimage
 from autoatria.geometry.box import Box
 from autoatria.geometry.resample import resample
 from autoatria.scans.scan import Scan
+from autoatria.storage import digest
 
 _SIDE = 20
 _SKETCH_BITS = 1024
@@ -19,13 +20,15 @@ SAME_SCAN = 0.8
 
 def signature(scan: Scan, mask: np.ndarray) -> np.ndarray:
     """Make two thumbnails of fine detail: the whole scan, and the structures' surroundings, which survive a crop."""
+    thumbnails = np.zeros((2, _SIDE**3), np.float32)
+    if not scan.channels:
+        return thumbnails
     views = [(np.zeros(3), np.array(scan.shape, float))]
     if box := Box.bounding(mask):
         # Moments barely move when a mask is drawn again; its bounding box does.
         points = np.argwhere(mask[box.slices]) + box.low + 0.5
         size = 4 * points.std(axis=0) + 2
         views.append((points.mean(axis=0) - size / 2, size))
-    thumbnails = np.zeros((2, _SIDE**3), np.float32)
     for thumbnail, (corner, size) in zip(thumbnails, views):
         small = resample(scan.channels[0], size / _SIDE, Box.whole((_SIDE,) * 3), start=-corner)
         small = small.clip(*scan.limits[0]).astype(np.float64)
@@ -33,6 +36,12 @@ def signature(scan: Scan, mask: np.ndarray) -> np.ndarray:
         detail = (small - ndimage.gaussian_filter(small, 1.0)).ravel()
         thumbnail[:] = detail / max(float(np.linalg.norm(detail)), 1e-30)
     return thumbnails
+
+
+def outline(mask: np.ndarray) -> str:
+    """Digest where a mask is not background, whatever its values and however it has been cropped."""
+    box = Box.bounding(mask)
+    return digest(box.shape, hashlib.sha256(np.packbits(mask[box.slices] > 0).tobytes()).hexdigest()) if box else ""
 
 
 def find_duplicates(names: Sequence[str], signatures: np.ndarray) -> list[tuple[str, str, float]]:

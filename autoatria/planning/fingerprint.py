@@ -1,11 +1,15 @@
 """What the planner needs to know about each case."""
 
+from typing import Literal
+
 import numpy as np
 
 from autoatria.geometry.box import Box
 from autoatria.geometry.correction import Correction, Geometry
 from autoatria.settings import Millimetres, Voxels
 from autoatria.storage import Record, Stored
+
+LayerName = Literal["ignored", "trimmed"]
 
 
 class Intensities(Record):
@@ -46,6 +50,18 @@ class CasePrint(Stored):
     # The voxel box around all structures, or None for an empty mask.
     bounds: tuple[tuple[int, int, int], tuple[int, int, int]] | None
     flags: list[str]
+    # The labels of the structures that nobody has labelled in it.
+    unlabelled: list[int] = []
+    # What the cache marks beside its mask: voxels to ignore, and those that were trimmed off but are still painted.
+    layers: list[LayerName] = []
+    is_model_labelled: bool = False
+    # A digest of the outline of its labels, by which a mask without a scan is known as a copy of another case's.
+    outline: str = ""
+
+    @property
+    def is_painted(self) -> bool:
+        """A mask without a scan has no channels."""
+        return not self.limits
 
     @property
     def size_mm(self) -> np.ndarray:
@@ -63,3 +79,8 @@ class Fingerprint(Stored):
     merged: dict[int, tuple[int, ...]] = {}
     modalities: list[str]
     cases: list[CasePrint]
+
+    @property
+    def unscored(self) -> list[str]:
+        """Only people's labels on real scans are ever scored against, and these cases are not that."""
+        return [case.name for case in self.cases if case.is_painted or case.is_model_labelled]

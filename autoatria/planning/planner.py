@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from autoatria.datasets.labels import LabelText
 from autoatria.errors import UserError
 from autoatria.geometry.grid import triple
-from autoatria.planning.fingerprint import Fingerprint
+from autoatria.planning.fingerprint import CasePrint, Fingerprint
 from autoatria.planning.plan import CleanUp, Fit, Plan, Stage, Structure
 from autoatria.planning.topology import coarsened, fixed_stage, lay_out
 from autoatria.scans.location import Centre
@@ -58,6 +58,7 @@ class PlannerSettings(InputSettings, WorkerSettings):
     clahe: bool
     z_score_over: Annotated[Literal["crop", "scan"], AnyCase]
     mark_overlap: bool
+    painted_view: Annotated[float, Field(ge=1)]
     folds: Annotated[int, Field(ge=2)]
     seed: int
     roi: RoiRule
@@ -87,17 +88,25 @@ class Planner:
         self.cases = self.fingerprint.cases
         self.labelled = [case for case in self.cases if case.bounds]
         self.extents = np.array([np.multiply(case.box.shape, case.spacing) for case in self.labelled])
-        self.largest_scan = np.max([case.size_mm for case in self.cases], axis=0)
+        # Scans say what the model will meet. Masks without them stand in only where there are none.
+        self.scans = [case for case in self.cases if not case.is_painted]
+        self.sizes = np.array([self._field_of_view(case) for case in self.cases])
+        self.largest_scan = self.sizes.max(axis=0)
+
+    def _field_of_view(self, case: CasePrint) -> np.ndarray:
+        if case.is_painted:
+            return np.multiply(case.box.shape, case.spacing) * self.settings.painted_view
+        return case.size_mm
 
     def plan(self) -> Plan:
         spacing = self._target_spacing()
         cuboid = self._cuboid(spacing)
         roi = self._roi(spacing, np.minimum(cuboid, self.largest_scan))
-        corrections = [*dict.fromkeys(case.correction for case in self.cases if case.correction)]
+        corrections = [*dict.fromkeys(case.correction for case in self.scans if case.correction)]
         return Plan(
             locator=self._locator(roi),
             roi=roi,
-            channels=[self._channel(index) for index in range(len(self.cases[0].limits))],
+            channels=[self._channel(index) for index in range(len(self.scans[0].limits) if self.scans else 1)],
             structures=[self._structure(label, name) for label, name in self.fingerprint.names.items()],
             largest_scan_mm=tuple(np.ceil(self.largest_scan)),
             corrections=corrections,
@@ -110,7 +119,7 @@ class Planner:
         if self.settings.roi.spacing:
             self.reasons.append(f"Spacing: {triple(self.settings.roi.spacing)} mm, as set.")
             return np.array(self.settings.roi.spacing)
-        spacings = np.array([case.spacing for case in self.cases])
+        spacings = np.array([case.spacing for case in self.scans or self.cases])
         target, reason = np.median(spacings, axis=0), "the median of the scans"
         thick = target > self.settings.roi.thick_ratio * target.min()
         if thick.any():
@@ -145,7 +154,7 @@ class Planner:
         return stage
 
     def _locator(self, roi: Stage) -> Stage | None:
-        rule, size = self.settings.locator, np.median([case.size_mm for case in self.cases], axis=0)
+        rule, size = self.settings.locator, np.median(self.sizes, axis=0)
         if rule.shape:
             return self._fixed("locator", rule, np.multiply(roi.spacing, rule.step) if rule.step else size / rule.shape)
         if (self.largest_scan <= np.multiply(roi.shape, roi.spacing) * 1.001).all():
@@ -165,13 +174,16 @@ class Planner:
         stated = self.fingerprint.modalities[index] if index < len(self.fingerprint.modalities) else ""
         if self.settings.modality != "auto":
             stated = self.settings.modality
-        shows_air = all(_AIR_HU[0] < case.intensities[index].low < _AIR_HU[1] for case in self.cases)
+        shows_air = self.scans and all(_AIR_HU[0] < case.intensities[index].low < _AIR_HU[1] for case in self.scans)
         if not (stated.upper().startswith("CT") if stated else shows_air) or self.settings.clahe:
             steps = (
                 "equalised by CLAHE, then " * self.settings.clahe + f"z-scored over each {self.settings.z_score_over}"
             )
             self.reasons.append(f"Channel {index}: {steps}, because MRI has no fixed units.")
             return Channel(name=stated or "MRI", z_score_over=self.settings.z_score_over)
+        if len(self.scans) < len(self.cases):
+            cause = "masks without scans are painted with no fixed units, which CT's scaling needs"
+            raise UserError("modality", cause, "Set modality=mri to z-score every scan, or leave those masks out.")
         inside = [case.structure_intensities[index] for case in self.labelled]
         means = [values.mean for values in inside]
         std = max(float(np.sqrt(np.var(means) + np.mean([values.std**2 for values in inside]))), 1)

@@ -12,12 +12,13 @@ from autoatria.datasets.case import Case, Dataset
 from autoatria.datasets.labels import Labelling, default_name
 from autoatria.errors import UserError, raise_together, stopping_at_full_disk
 from autoatria.planning.cache import Cache
-from autoatria.planning.duplicates import signature
+from autoatria.planning.duplicates import outline, signature
 from autoatria.planning.fingerprint import CasePrint, Fingerprint
 from autoatria.planning.measure_case import fingerprint_case
 from autoatria.planning.planner import PlannerSettings
 from autoatria.planning.sources import DatasetFiles, Stamp
-from autoatria.scans.loading import load_labelled
+from autoatria.planning.trimming import branches
+from autoatria.scans.loading import MaskFiles
 from autoatria.storage import digest
 from autoatria.workers import Lost, Workers, worker_count
 
@@ -59,22 +60,43 @@ def _examine(
     how_read = [asdict(labelling), settings.spacing, settings.orientation, settings.volume]
     if settings.clahe:
         how_read.append("clahe")
+    # Each is in the key only where it is used, so that other cases keep the keys that they have.
+    partial_labels = case.unlabelled, case.trimmed, case.ignore, case.is_model_labelled, case.numbering
+    if any(partial_labels):
+        how_read.append(repr(partial_labels))
     contents = [stamp.digest for stamp in stamps.values()]
     key = f"case-{digest(case.name, contents, [mask.means for mask in case.masks], digest(*how_read))}"
-    if found := cache.find(key):
-        return found, stamps
-    scan, mask = load_labelled(case, settings, labelling)
-    mask = np.ascontiguousarray(mask)
+    return cache.find(key) or _cache_case(case, key, settings, labelling, cache), stamps
+
+
+def _cache_case(case: Case, key: str, settings: PlannerSettings, labelling: Labelling, cache: Cache) -> CasePrint:
+    files = MaskFiles.read(case, labelling.segments)
+    scan = files.scan(settings)
+    drawn = files.laid_on(scan)
+    mask = np.array(labelling.apply(drawn, case.masks[-1].path), order="C")
+    unlabelled = [own[0] for own in labelling.structures.values() if {*own} & {*case.unlabelled}]
+    layers = {"ignored": files.ignored_on(scan)}
+    if case.trimmed or unlabelled:
+        # What was drawn of an unlabelled structure may be only a part of it.
+        removed = np.isin(mask, unlabelled)
+        for label in case.trimmed:
+            removed |= branches(mask == label, scan.spacing)
+        mask[removed] = 0
+        layers["trimmed"] = None if case.has_scan else removed
+    kept = {name: layer for name, layer in layers.items() if layer is not None}
     likeness = signature(scan, mask)
     scan = scan.equalised() if settings.clahe else scan
-    found = fingerprint_case(case.name, key, scan, mask)
+    found = fingerprint_case(case.name, key, scan, mask).replace(
+        unlabelled=unlabelled, layers=[*kept], is_model_labelled=case.is_model_labelled, outline=outline(drawn)
+    )
     with stopping_at_full_disk():
-        cache.store(found, scan, mask, likeness)
-    return found, stamps
+        cache.store(found, scan, mask, likeness, **kept)
+    return found
 
 
 def _channel_problems(dataset: Dataset) -> list[UserError]:
-    counts = Counter(len(case.channels) for case in dataset.cases)
+    scans = [case for case in dataset.cases if case.has_scan]
+    counts = Counter(len(case.channels) for case in scans)
     usual = len(dataset.modalities) or max(counts, key=counts.__getitem__, default=0)
     return [
         UserError(
@@ -82,7 +104,7 @@ def _channel_problems(dataset: Dataset) -> list[UserError]:
             f"its case has {len(case.channels)} channels, not {usual}",
             "Give every case the same channels.",
         )
-        for case in dataset.cases
+        for case in scans
         if len(case.channels) != usual
     ]
 

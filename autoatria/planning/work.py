@@ -27,6 +27,11 @@ class Prepared:
         return [c for c in self.fingerprint.cases if fold != "all" and c.name in self.splits.folds[fold].val]
 
     @property
+    def is_partial(self) -> bool:
+        """A dataset is partly labelled if any case leaves out a structure or some voxels."""
+        return any(case.unlabelled or "ignored" in case.layers for case in self.fingerprint.cases)
+
+    @property
     def data_digest(self) -> str:
         return digest([case.key for case in self.fingerprint.cases], self.splits.folds)
 

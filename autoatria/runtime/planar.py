@@ -15,9 +15,10 @@ from autoatria.models.weights import SCALE, at_8_bits
 from autoatria.networks.layers import Conv, batch_norms_after_convolutions
 
 # A batch norm's output is taken to stay within this many of its deviations, which sets its scale at 8 bits.
-_DEVIATIONS = 10
+_DEVIATIONS = 8
 _ZERO = 128
-_NARROW = 8
+# Layers of these widths have the largest maps.
+_SHALLOW = range(8, 32)
 
 
 def in_planes(module: nn.Module, is_8_bit: bool) -> nn.Module:
@@ -64,7 +65,7 @@ def _in_full(conv: Conv, norm: nn.BatchNorm3d | None, x: Tensor) -> Tensor:
         _neighbours(conv, x, 0),
         partial(functional.conv2d, stride=conv.stride[1:], padding=conv.padding[1:]),
     )
-    if conv.in_channels < _NARROW:
+    if conv.in_channels not in _SHALLOW:
         y = convolve(torch.cat(neighbours, 1), _flat(kernel), bias)
     else:
         # Joining them would take three times the memory, and no less time.
@@ -77,14 +78,23 @@ def _in_full(conv: Conv, norm: nn.BatchNorm3d | None, x: Tensor) -> Tensor:
 def _at_8_bits(conv: Conv, norm: Any, x: Tensor) -> Tensor:
     """The input's scale comes of its own largest value and the output's of the batch norm, so nothing is calibrated."""
     gain, bias = _gain_and_bias(conv, norm)
-    zero, in_scale = torch.tensor(_ZERO, dtype=torch.uint8), x.abs().max().clamp(min=1e-6) / (_ZERO - 1)
+    # An input with no negative value in the traced example comes of ReLUs, and has all 8 bits for its size.
+    offset = _ZERO if x.min() < 0 else 0
+    in_scale = (x.abs() if offset else x).max().clamp(min=1e-6) / (255 - offset)
+    in_zero = torch.tensor(offset, dtype=torch.uint8)
     kernel_scale = conv.get_buffer("weight" + SCALE).flatten() * gain
-    out_scale = ((norm.bias - bias).abs() + _DEVIATIONS * norm.weight.abs()).max().clamp(min=1e-6) / (_ZERO - 1)
+    # The output is taken before its bias. Whatever lies lower than this range, the ReLU would take anyway.
+    below = bias.max().clamp(min=0)
+    above = (norm.bias + _DEVIATIONS * norm.weight.abs() - bias).max().clamp(min=1e-6)
+    out_scale = (below + above) / 254
+    zero = (below / out_scale).ceil().byte()
 
-    stacked = torch.cat(_neighbours(conv, _Operator.apply("QuantizeLinear", {}, x.byte(), x, in_scale, zero), _ZERO), 1)
+    stacked = torch.cat(
+        _neighbours(conv, _Operator.apply("QuantizeLinear", {}, x.byte(), x, in_scale, in_zero), offset), 1
+    )
     kernel, shape = _flat(conv.weight), {"strides_i": conv.stride[1:], "pads_i": conv.padding[1:] * 2}
     like = functional.conv2d(stacked.float(), kernel.float(), None, conv.stride[1:], conv.padding[1:])
-    operands = stacked, in_scale, zero, kernel, kernel_scale, torch.tensor(0, dtype=torch.int8)
+    operands = stacked, in_scale, in_zero, kernel, kernel_scale, torch.tensor(0, dtype=torch.int8)
     y = _Operator.apply("QLinearConv", shape, like.byte(), *operands, out_scale, zero)
     # The bias comes afterwards. At 8 bits it would vary with the input's scale, which rules out the fastest kernel.
     y = _Operator.apply("DequantizeLinear", {}, like, y, out_scale, zero) + bias.view(-1, 1, 1)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from autoatria.datasets.case import Case
-from autoatria.datasets.labels import Labelling
+from autoatria.datasets.labels import Labelling, renumbered
 from autoatria.geometry.correction import Correction, GeometryNote
 from autoatria.io.files import stem
 from autoatria.io.reader import ScanSource, on_grid, read_image, read_mask
@@ -39,9 +39,8 @@ def load_labelled(
     `recorded` is the correction that an output folder has on record for this mask.
     """
     masks = MaskFiles.read(case, labelling.segments)
-    notes = masks.notes(*filter(None, [recorded]))
-    scan = masks.with_scan(settings, notes) if case.has_scan else masks.alone(settings, notes)
-    return scan, labelling.apply(masks.painted_on(scan), case.masks[-1].path)
+    scan = masks.scan(settings, *filter(None, [recorded]))
+    return scan, labelling.apply(masks.laid_on(scan), case.masks[-1].path)
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,7 @@ class MaskFiles:
 
     @classmethod
     def read(cls, case: Case, segments: Mapping[str, int]) -> "MaskFiles":
+        segments = case.numbering.segments if case.numbering else segments
         return cls(case, [read_mask(file.path, segments) for file in case.masks])
 
     @property
@@ -65,6 +65,11 @@ class MaskFiles:
         own = self.volumes[-1].note
         return [*(GeometryNote(true=known.true, header=known.header) for known in recorded), *([own] if own else [])]
 
+    def scan(self, settings: InputSettings, *recorded: Correction) -> Scan:
+        """Load the case's scan if it has one, and otherwise make one with no channels."""
+        notes = self.notes(*recorded)
+        return self.with_scan(settings, notes) if self.case.has_scan else self.alone(settings, notes)
+
     def with_scan(self, settings: InputSettings, notes: Sequence[GeometryNote]) -> Scan:
         return self._with_flags(load_scan(self.case, settings, notes=notes))
 
@@ -72,8 +77,29 @@ class MaskFiles:
         """Make a scan with no channels, on the masks' own grid."""
         return self._with_flags(_placed(Scan(self.volumes[-1], ()), self.case.masks[-1].path, settings, notes))
 
-    def painted_on(self, scan: Scan) -> np.ndarray:
-        """Join the files into one mask on the scan's voxels, in LPS order. Later files paint over earlier ones."""
+    def laid_on(self, scan: Scan) -> np.ndarray:
+        """Give the mask on the scan's voxels, in LPS order and with its dataset's values. Ignored voxels are 0."""
+        mask, numbering = self._joined(scan), self.case.numbering
+        if self.case.ignore:
+            mask = mask * (mask != self.case.ignore)
+        if not numbering:
+            return mask
+        groups = {
+            own: tuple(theirs for theirs, ours in numbering.values.items() if ours == own)
+            for own in numbering.values.values()
+            if own
+        }
+        return renumbered(
+            mask, groups, [*numbering.values] if numbering.is_complete else None, self.case.masks[-1].path
+        )
+
+    def ignored_on(self, scan: Scan) -> np.ndarray | None:
+        """Mark the voxels in which nothing has been labelled, if there are any."""
+        ignored = self._joined(scan) == self.case.ignore if self.case.ignore else None
+        return ignored if ignored is not None and ignored.any() else None
+
+    def _joined(self, scan: Scan) -> np.ndarray:
+        """Join the files into one mask, in which later ones lie over earlier ones."""
         partner = self.case.channels[0] if scan.channels else "the other mask"
         layers = []
         for file, volume in zip(self.case.masks, self.volumes):

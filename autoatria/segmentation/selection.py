@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from autoatria.datasets.case import Case
+from autoatria.datasets.case import Case, Labels
+from autoatria.datasets.labels import values_named
 from autoatria.errors import CommandError, UserError
 from autoatria.models.folder import ModelFolder
 from autoatria.models.manifest import Folds
@@ -30,7 +31,7 @@ class Selection:
         if len({len(plan.channels) for plan in self.plans}) > 1:
             raise UserError("-m", "the models take different numbers of channels", "Predict with each on its own.")
         self.channels = self.plans[0].channels
-        self.structures = Merger.of(self.plans).structures
+        self.structures = _picked(Merger.of(self.plans).structures, settings.labels)
         self.corrections = [known for plan in self.plans for known in plan.corrections]
         # How many folds may run side by side in one process.
         self.threads = cores()
@@ -67,3 +68,13 @@ class Selection:
     @property
     def _pairs(self) -> list[tuple[ModelFolder, Folds]]:
         return list(zip(self.models, self.folds))
+
+
+def _picked(structures: Labels, text: str | None) -> Labels:
+    if not text or text.strip().lower() == "all":
+        return structures
+    wanted = {name.strip(): values_named(name.strip(), structures) for name in text.split(",")}
+    if unknown := [name for name, values in wanted.items() if not values]:
+        remedy = f"Name some of {', '.join(structures)}, or set labels=all."
+        raise UserError(f"labels={text}", f"the model has no '{unknown[0]}'", remedy)
+    return {name: values for name, values in structures.items() if values in wanted.values()}

@@ -1,7 +1,8 @@
-"""Each case as one stage sees it: image channels, then each structure's share of every voxel."""
+"""Each case as one stage sees it: image channels, each structure's share of every voxel, then any layers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import torch
@@ -68,6 +69,11 @@ class Examples:
         grid = self.grid.fitted(case.spacing, case.shape)
         factor = np.divide(case.spacing, grid.spacing)
         extent, structures = Box.whole(case.shape).scaled(factor), case.box.scaled(factor)
+        if case.is_painted:
+            # Its surroundings are painted too, as far as any sample reaches.
+            return Example(
+                case, grid, structures.grown(1, 1) & extent, structures, Box.around(structures.centre, grid.shape)
+            )
         if centre_mm is None:
             focus = Box.around(extent.centre, grid.shape) if grid.fit == "crop" else extent
             return Example(case, grid, extent, structures, focus)
@@ -86,7 +92,10 @@ class Examples:
         return self.cache.read(example.case, name)
 
     def _build(self, example: Example) -> np.ndarray:
-        scan, mask, spacing = self.cache.scan(example.case), self.cache.read(example.case, "mask"), example.grid.spacing
-        image = network_input(scan, self.plan.channels, spacing, example.stored, example.focus)
-        shares = [resample(mask == label, spacing / scan.spacing, example.stored) for label in self.plan.names]
+        case, spacing, mask = example.case, example.grid.spacing, self.cache.read(example.case, "mask")
+        image: Iterable[np.ndarray] = ()
+        if not case.is_painted:
+            image = network_input(self.cache.scan(case), self.plan.channels, spacing, example.stored, example.focus)
+        marks = chain((mask == label for label in self.plan.names), (self.cache.read(case, own) for own in case.layers))
+        shares = [resample(marked, np.divide(spacing, case.spacing), example.stored) for marked in marks]
         return torch.from_numpy(np.stack([*image, *shares])).half().numpy()

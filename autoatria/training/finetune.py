@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from autoatria import console
-from autoatria.datasets.labels import is_same_name, is_unnamed
+from autoatria.datasets.case import Labels
+from autoatria.datasets.labels import is_unnamed, values_named
 from autoatria.models.folder import ModelFolder
 from autoatria.models.manifest import FoldName, Manifest, NetworkName, SizedStage, StageName, WideLocator
 from autoatria.planning.plan import Plan, Stage
@@ -68,15 +69,23 @@ class StartingModel:
             console.say(f"{title}: {self.model} has no {stage}, so this one starts from scratch.")
             return
         theirs, ours = load_module(self.model, self.manifest, self.fold, stage).state_dict(), network.state_dict()
-        same_structures = _are_same(self.manifest.plan, plan)
-        heads = [name for name in ours if name.startswith("head.") and not same_structures]
+        sources = _matching_classes(self.manifest.plan, plan)
+        new = [name for name, source in zip(plan.labels, sources[1:]) if source is None]
+        heads = [name for name in ours if name.startswith("head.") and len(new) == len(plan.labels)]
         # With the architecture inherited, only the layer that takes the image's channels can differ besides.
-        inputs = [name for name in ours if name not in heads and ours[name].shape != theirs[name].shape]
-        network.load_state_dict(theirs | {name: ours[name] for name in heads + inputs})
+        inputs = [name for name in ours if not name.startswith("head.") and ours[name].shape != theirs[name].shape]
+        classes = len(self.manifest.plan.structures) + 1
+        regrouped = {
+            name: _with_rows(ours[name], theirs[name], classes, sources) for name in ours if name.startswith("head.")
+        }
+        network.load_state_dict(theirs | regrouped | {name: ours[name] for name in heads + inputs})
         loaded = (
             f"loaded {len(ours) - len(heads + inputs)} of {len(ours)} tensors from fold {self.fold} of {self.model}"
         )
-        reasons = ((heads, "the structures differ"), (inputs, "the channels differ"))
+        reasons = (
+            (heads or [f"the head of {name}" for name in new], "the structures differ"),
+            (inputs, "the channels differ"),
+        )
         fresh = [f"new, as {reason}: {', '.join(names)}" for names, reason in reasons if names]
         trained: Sequence[str] = (*network.last_layers, *inputs) if shallow else ("",)  # type: ignore[misc]
         for name, weights in network.named_parameters():
@@ -85,9 +94,27 @@ class StartingModel:
         console.say(f"{title}: {'; '.join([loaded, *fresh, tuning])}.")
 
 
+def _matching_classes(theirs: Plan, ours: Plan) -> list[int | None]:
+    """Give the source's class for the background and for each of our structures, by name or initials.
+
+    A lone structure with no name is taken for the source's, if that has only one too.
+    """
+    if len(theirs.names) == len(ours.names) == 1 and is_unnamed(ours.labels):
+        return [0, 1]
+    classes: Labels = {name: (index,) for index, name in enumerate(theirs.labels, 1)}
+    return [0, *(next(iter(values_named(name, classes)), None) for name in ours.labels)]
+
+
 def _are_same(theirs: Plan, ours: Plan) -> bool:
-    """Match structures by name or initials. A lone structure with no name is taken for the source's."""
-    if len(theirs.names) != len(ours.names):
-        return False
-    is_lone = len(ours.names) == 1 and is_unnamed(ours.labels)
-    return is_lone or all(map(is_same_name, theirs.names.values(), ours.names.values()))
+    return _matching_classes(theirs, ours) == [*range(len(theirs.names) + 1)]
+
+
+def _with_rows(fresh: Tensor, trained: Tensor, trained_classes: int, sources: Sequence[int | None]) -> Tensor:
+    """Fill a head's tensor, whose first axis runs over the classes, from the source for each class that has one."""
+    if fresh.ndim == 0 or len(fresh) * trained_classes != len(trained) * len(sources):
+        return trained if fresh.shape == trained.shape else fresh
+    ours, theirs = fresh.clone().unflatten(0, (len(sources), -1)), trained.unflatten(0, (trained_classes, -1))
+    for own, source in enumerate(sources):
+        if source is not None:
+            ours[own] = theirs[source]
+    return ours.flatten(0, 1)

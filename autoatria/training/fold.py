@@ -131,7 +131,8 @@ def _record_training_scans(run: StageRun) -> None:
                 f"The model that this starts from trained on {', '.join(names)}, which fold {run.fold} validates on. "
                 "Their scores will be too high."
             )
-    own = sketches(cache.signatures(prepared.training_cases(run.fold)))
+    scans = [case for case in prepared.training_cases(run.fold) if not case.is_painted]
+    own = sketches(cache.signatures(scans)) if scans else []
     kept = TrainedOn.load(path).sketches if path.exists() else []
     TrainedOn(sketches=sorted({*earlier, *own, *kept})).save(path)
 

@@ -8,14 +8,18 @@ from torch import Tensor, nn
 from autoatria import console
 from autoatria.runtime.device import Device
 from autoatria.training.losses import total_loss
-from autoatria.training.losses.comparison import Comparison
+from autoatria.training.losses.comparison import Comparison, without_unlabelled
 from autoatria.training.optimiser import build_optimisers
 from autoatria.training.recipe import StageRecipe
 from autoatria.training.team import ALONE, Team
 
 
 class Learner:
-    def __init__(self, network: nn.Module, recipe: StageRecipe, device: Device, team: Team = ALONE) -> None:
+    def __init__(
+        self, network: nn.Module, recipe: StageRecipe, device: Device, team: Team = ALONE, is_partial: bool = False
+    ) -> None:
+        # Whether any target may have unlabelled parts. Allowing for them costs time.
+        self.is_partial = is_partial
         self.network, self.recipe, self.device, self.team = device.place(network), recipe, device, team
         self.optimisers = build_optimisers(self.network, recipe.optimiser, device)
         self.scaler = torch.GradScaler("cuda" if device.is_gpu else "cpu", enabled=device.dtype == torch.float16)
@@ -26,7 +30,7 @@ class Learner:
         """Learn from a batch, and give the loss and each structure's soft Dice without waiting for the device."""
         with self.device.autocast():
             logits = self.forward(images)
-        comparison = Comparison(logits, targets, self.team.pool)
+        comparison = Comparison(*self._labelled(logits, targets), self.team.pool)
         loss = total_loss(comparison, self.recipe.loss)
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers:
@@ -44,9 +48,10 @@ class Learner:
         for image, target in samples:
             with self.device.autocast():
                 logits = self.network(image[None])
-            loss = total_loss(Comparison(logits, target[None]), self.recipe.loss)
+            logits, targets = self._labelled(logits, target[None])
+            loss = total_loss(Comparison(logits, targets), self.recipe.loss)
             decided = torch.where(logits == logits.amax(1, keepdim=True), 0.0, -torch.inf)
-            results.append(torch.stack([loss, Comparison(decided, (target[None] > 0.5).float()).soft_dice.mean()]))
+            results.append(torch.stack([loss, Comparison(decided, (targets > 0.5).float()).soft_dice.mean()]))
         self._enter_training()
         mean_loss, mean_dice = torch.stack(results).mean(0).tolist()
         return mean_loss, mean_dice
@@ -64,6 +69,9 @@ class Learner:
             console.say(f"torch.compile can't run here ({type(error).__name__}), so training goes on without it.")
         self.network.zero_grad()
         self.network.load_state_dict(before)
+
+    def _labelled(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        return without_unlabelled(logits, targets) if self.is_partial else (logits, targets)
 
     def _enter_training(self) -> None:
         self.network.train()

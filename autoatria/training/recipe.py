@@ -5,13 +5,34 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, create_model, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    create_model,
+    model_validator,
+)
 
 from autoatria.cluster import Slurm
+from autoatria.datasets.labels import is_same_name
 from autoatria.errors import UserError
 from autoatria.models.manifest import Folds, StageName
 from autoatria.networks.spec import Architecture
-from autoatria.settings import AnyCase, DeviceNames, Fraction, Precision, Seconds, checked, merged, preset_layers
+from autoatria.settings import (
+    AnyCase,
+    Commas,
+    DeviceNames,
+    Fraction,
+    Precision,
+    Seconds,
+    checked,
+    merged,
+    preset_layers,
+)
 from autoatria.storage import Record
 from autoatria.training.losses import TERMS
 
@@ -48,6 +69,49 @@ class Augmentation(Record):
     other_scanners: Fraction
 
 
+Span = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], Commas, AfterValidator(lambda ends: tuple(sorted(ends)))]
+
+
+def _at_commas(value: object) -> object:
+    return value.split(",") if isinstance(value, str) else value
+
+
+class Look(Record):
+    """A look says how a structure is painted. Each value is drawn from its span, anew for each sample."""
+
+    inside: Span
+    wall: Span
+    wall_mm: Span
+
+
+class OwnLook(Record):
+    """This is what differs for one structure from the look of all others."""
+
+    inside: Span | None = None
+    wall: Span | None = None
+    wall_mm: Span | None = None
+
+
+class Painting(Record):
+    share: Annotated[float, Field(gt=0, lt=1)] | None
+    look: Look
+    structures: dict[str, OwnLook]
+    joined: Annotated[list[Annotated[str, Field(pattern=r"^[^+]+\+[^+]+$")]], BeforeValidator(_at_commas)]
+    patchy_walls: Fraction
+    patches: Span
+    fat: Span
+    fat_mm: Span
+    surroundings: Annotated[list[Span], Field(min_length=1)]
+    vessels: NonNegativeInt
+    texture: Span
+    blur_mm: Span
+    noise: Span
+
+    def look_of(self, name: str) -> Look:
+        own = next((look for key, look in self.structures.items() if is_same_name(key, name)), OwnLook())
+        return self.look.replace(**own.model_dump(exclude_none=True))
+
+
 class MonitorRecipe(Record):
     inner_split: Annotated[float, Field(ge=0, le=0.5)]
     metric: Annotated[Literal["dice", "loss"], AnyCase]
@@ -70,6 +134,7 @@ class StageRecipe(Record):
     loss: LossWeights  # type: ignore[valid-type]
     optimiser: OptimiserRecipe
     augmentation: Augmentation
+    painting: Painting
 
 
 class Recipe(Record):

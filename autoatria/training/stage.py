@@ -105,7 +105,9 @@ class StageRun:
         cases = prepared.training_cases(self.fold)
         if not share:
             return cases, []
-        inner = inner_split(prepared.splits, [case.name for case in cases], share, self.job.recipe.seed)
+        inner = inner_split(
+            prepared.splits, [case.name for case in cases], share, self.job.recipe.seed, prepared.fingerprint.unscored
+        )
         if inner is None:
             remedy = "Add scans, or set monitor.inner_split=0."
             raise UserError(self.title, "one patient is too few to hold some out for this recipe", remedy)
@@ -128,7 +130,7 @@ class StageRun:
         if self.source:
             shallow = self.recipe.tuning == "shallow"
             self.source.load_into(network, self.name, job.prepared.plan, shallow, self.title)
-        learner = Learner(network, self.recipe, job.device, job.team)
+        learner = Learner(network, self.recipe, job.device, job.team, job.prepared.is_partial)
         centre_mm = self._placement(by_locator=self.recipe.placement == "locator")
         sampler, held_out = (self._sampler(sized, cases, centre_mm, job.team) for cases in self.cases)
         is_long = (self.order.seconds or 0) >= _COMPILE_SECONDS or (self.order.steps or 0) >= _COMPILE_STEPS
@@ -139,8 +141,15 @@ class StageRun:
         return Loop(self.title, learner, sampler, held_out if self.cases[1] else None, epoch_steps, self.files, history)
 
     def step_time(self, sized: SizedStage) -> float:
-        learner = Learner(sized.build(self.job.prepared.plan), self.recipe, self.job.device)
-        sampler = self._sampler(sized, self.cases[0][:1], self._placement(by_locator=False), ALONE)
+        learner = Learner(
+            sized.build(self.job.prepared.plan), self.recipe, self.job.device, is_partial=self.job.prepared.is_partial
+        )
+        sampler = self._sampler(
+            sized,
+            [*{case.is_painted: case for case in self.cases[0][::-1]}.values()],
+            self._placement(by_locator=False),
+            ALONE,
+        )
         return sizing.time_step(lambda: learner.step(*sampler.batch(0), rate=0), self.job.device)
 
     @property
@@ -173,7 +182,11 @@ class StageRun:
         finder = Ensemble.load(job.model, [self.fold], "locator", TorchRuntime(job.device)) if by_locator else None
 
         def centre_mm(case: CasePrint) -> np.ndarray:
-            centre = locate(cache.scan(case), plan, finder).centre_mm(plan.centre) if finder else None
+            centre = (
+                locate(cache.scan(case), plan, finder).centre_mm(plan.centre)
+                if finder and not case.is_painted
+                else None
+            )
             if centre is None and plan.centre == "barycentre":
                 centre = Location(cache.read(case, "mask"), np.array(case.spacing)).centre_mm(plan.centre)
             return case.box.centre * case.spacing if centre is None else centre

@@ -64,11 +64,15 @@ def validate(
             scan = cache.scan(case)
             result = pipeline.segment(scan, [cascade], reference if crop_given else None)
             predicted = result.stored_mask()
-            scores += score_masks(case.name, predicted, reference.classes, scan.grid, cascade.plan.names)
+            if "ignored" in case.layers:
+                predicted[cache.read(case, "ignored")] = 0
+            names = {label: name for label, name in cascade.plan.names.items() if label not in case.unlabelled}
+            predicted[np.isin(predicted, case.unlabelled)] = 0
+            scores += score_masks(case.name, predicted, reference.classes, scan.grid, names)
             readings[case.name] = result.readings
             if show:
                 show(case.name, scan, predicted, reference.classes)
-            if result.location and not (crop_given or result.scan.correction):
+            if result.location and not (crop_given or result.scan.correction or case.unlabelled):
                 placements[case.name] = _placement(result.location, reference, cascade.plan)
             report(done / len(cases), case.name)
     return Validation(scores=scores, placements=placements, readings=readings)

@@ -17,6 +17,7 @@ LAYOUTS = (
     "challenges:lasc_2013",
     "challenges:lascarqs_2022",
     "challenges:mbas_2024",
+    "challenges:hvsmr_2",
     "plain:paired_folders",
 )
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from autoatria.datasets.case import Case, Dataset, MaskFile
+from autoatria.datasets.case import Case, Dataset, Labels, MaskFile
 from autoatria.errors import UserError
 from autoatria.io.files import child, entries, is_folder, stem, volume_suffix
 from autoatria.io.reader import read_mask
@@ -60,7 +60,13 @@ MM_WHS = Naming("{}_image", ("{}_label",), ("mr_train", "ct_train"), r"(?:mr|ct)
 LASC_2013 = Naming("image", ("gt_std", "gt_noclip", "gt_binary"), ("mri",))
 LASCARQS_2022 = Naming("enhanced", ("atriumSegImgMO", "scarSegImgM"), ("train_data", "task2", "task1"))
 MBAS_2024 = Naming("{}_gt", ("{}_label",), ("Training",), r"MBAS_\d+")
-NAMINGS = (ATRIA_2018, MM_WHS, LASC_2013, LASCARQS_2022, MBAS_2024)
+HVSMR_2 = Naming(
+    "{}_(?:cropped|cropped_norm|orig)",
+    ("{}_(?:cropped|orig)_seg", "{}_(?:cropped|orig)_seg_endpoints"),
+    ("cropped", "cropped_norm", "orig"),
+    r"pat\d+",
+)
+NAMINGS = (ATRIA_2018, MM_WHS, LASC_2013, LASCARQS_2022, MBAS_2024, HVSMR_2)
 
 
 def _unless_empty(dataset: Dataset) -> Dataset | None:
@@ -127,6 +133,18 @@ def mbas_2024(root: Path) -> Dataset | None:
     dataset.labels = {"wall": (wall,), "RA": (right,), "LA": (left,)}
     dataset.notes.append(f"Label {wall} is the thinnest, so it is the wall; RA is {right} and LA is {left}.")
     return dataset
+
+
+def hvsmr_2(root: Path) -> Dataset | None:
+    names = ("LV", "RV", "LA", "RA", "aorta", "PA", "SVC", "IVC")
+    labels: Labels = {name: (value,) for value, name in enumerate(names, 1)}
+    dataset = Dataset("HVSMR-2.0", labels=labels, default_labels=("LA", "RA"), modalities=["MRI"])
+    for name, image, masks in HVSMR_2.gather(root, dataset):
+        if mask := masks.get(HVSMR_2.masks[0]):
+            dataset.cases.append(Case(name, (image,), (MaskFile(mask),)))
+        else:
+            dataset.problems.append(UserError(image, f"case {name} has no mask", "Add it, or move the case out."))
+    return _unless_empty(dataset)
 
 
 def _thickness(inside: np.ndarray) -> float:

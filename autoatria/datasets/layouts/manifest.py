@@ -1,11 +1,13 @@
 """The Decathlon and nnU-Net layouts, described by `dataset.json`."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from autoatria.datasets.case import Dataset
 from autoatria.datasets.layouts.plain import paired_folders
+from autoatria.datasets.partial import mark_unlabelled
 from autoatria.errors import UserError, blaming_file
 from autoatria.io.files import child, stem
 from autoatria.storage import read_mapping
@@ -20,6 +22,9 @@ def decathlon_or_nnunet(root: Path) -> Dataset | None:
     dataset.manifests.append(path)
     with blaming_file(path, "dataset.json", "Compare it with docs/datasets.md."):
         _read_labels(dataset, path, manifest["labels"])
+        lists = {name: own if isinstance(own, list) else [own] for name, own in manifest.get("unlabelled", {}).items()}
+        unlabelled = {name: [*map(str, own)] for name, own in lists.items()}
+        dataset.cases = mark_unlabelled(dataset.cases, unlabelled, dataset.labels, path)
         channels = manifest.get("channel_names") or manifest.get("modality") or {}
         if isinstance(channels, dict):
             channels = [channels[number] for number in sorted(channels, key=int)]
@@ -46,9 +51,8 @@ def _read_labels(dataset: Dataset, path: Path, labels: dict[str, Any]) -> None:
             raise UserError(path, f"label '{name}' has the value {value}", "Give it a whole number.")
         values = tuple(map(int, parts))
         if name.lower() == "ignore":
-            cause = "it has an 'ignore' label, and partly labelled scans are not supported"
-            raise UserError(path, cause, "Label those voxels, or leave those scans out.")
-        if values != (0,):
+            dataset.cases = [replace(case, ignore=values[0]) for case in dataset.cases]
+        elif values != (0,):
             dataset.labels[name] = dataset.labels.get(name, ()) + values
 
 

@@ -9,6 +9,8 @@ from torch import Tensor
 
 _OVER_BATCH_AND_SPACE = (0, 2, 3, 4)
 SMOOTH = 1e-5
+# A logit whose probability is 0, and that can still be multiplied by 0.
+_NEVER = -1e4
 
 
 @dataclass
@@ -45,3 +47,14 @@ class Comparison:
         """
         found, expected, apart = self.sums(self.foreground, self.target, (self.foreground - self.target).abs())
         return (found + expected - apart) / (found + expected + SMOOTH)
+
+
+def without_unlabelled(logits: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """Count a structure as background wherever its target is negative, which means that it was not labelled there.
+
+    Its probability joins the background's, so no term can reward or punish it. Where all are unlabelled, the
+    background is certain, and nothing is learned.
+    """
+    logits, is_unknown = logits.float(), target < 0
+    either = torch.cat([logits[:, :1], logits[:, 1:].masked_fill(~is_unknown, _NEVER)], 1).logsumexp(1, keepdim=True)
+    return torch.cat([either, logits[:, 1:].masked_fill(is_unknown, _NEVER)], 1), target.clamp(min=0)
