@@ -41,7 +41,7 @@ _DOUBTS = _OF_THE_MASK | {
         "used: set spacing= and orientation= to what is true now."
     ),
     "unsure_geometry": (
-        "The scan does not show whether its header is right. As the header has it, and as measured here, the volume is "
+        "Nothing shows whether this header is right. As the header has it, and as measured here, the volume is "
         "{header_ml:.3g} mL; read as other scans with this header had to be, it is {other_ml:.3g} mL. Settle it with "
         "{header}, or with {other}."
     ),
@@ -67,7 +67,7 @@ _NOTES = {
         "The model has no limits for its quality flags, so only gross faults are flagged. If it was trained on scans, "
         "running its 'train' command again adds them, and trains nothing."
     ),
-    "replaced": "Another scan was at this path before. Its results are now in {folder}.",
+    "replaced": "Another input was at this path before. Its results are now in {folder}.",
     "no_dicom_seg": "The scan is not DICOM, so it gets no DICOM SEG.",
 }
 

@@ -53,8 +53,11 @@ def set_aside(path: Path) -> Path:
 
 
 @contextmanager
-def locked(path: Path, refusal: UserError | None = None) -> Iterator[None]:
-    """Hold a lock that dies with the process. Wait for it, or raise `refusal` if there is one."""
+def locked(path: Path, refusal: UserError | None = None, is_removed: bool = False) -> Iterator[None]:
+    """Hold a lock that dies with the process. Wait for it, or raise `refusal` if there is one.
+
+    With `is_removed` its file goes afterwards, as one among the user's own files should.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(path)
     try:
@@ -64,6 +67,9 @@ def locked(path: Path, refusal: UserError | None = None) -> Iterator[None]:
     try:
         yield
     finally:
+        if is_removed:
+            with suppress(OSError):
+                path.unlink()
         lock.release()
 
 

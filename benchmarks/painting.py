@@ -24,7 +24,7 @@ from autoatria.planning.work import WorkFolder
 
 CHILDREN, CHAMBERS_ML = ("pat22", "pat25", "pat28", "pat55"), 380
 PLANNING = ("roi.spacing=2.5,2.5,2.5", "roi.margin_voxels=2", "roi.margin=0", "locator.voxels_across=16")
-TRAINING = ("fold=0", "coarsen=1", "painting.share=0.7")
+TRAINING = ("fold=0", "coarsen=1", "painting.share=0.7", "augmentation.other_scanners=0.3")
 LABELS = {"LA": 3, "RA": 4, "LV": 1, "RV": 2, "aorta": 5, "PA": 6, "SVC": 7, "IVC": 8}
 
 

@@ -12,7 +12,6 @@ import autoatria
 from autoatria.datasets.phantom import make_phantom
 from autoatria.geometry.grid import Grid, axis_directions
 from autoatria.models.folder import BUNDLED, ModelFolder
-from autoatria.training import finetune
 
 
 def test_it_is_small_and_whole():
@@ -40,23 +39,16 @@ def test_it_can_be_fine_tuned_and_keeps_its_head_for_a_left_atrium(phantoms, tmp
     assert ("the structures differ" not in printed) == keeps_head
 
 
-def test_fine_tuning_on_lge_keeps_its_spacing_unless_other_folds_have_fixed_theirs(tmp_path, monkeypatch):
+def test_fine_tuning_on_lge_keeps_its_spacing(tmp_path):
     for number in range(2):
         image, truth, grid = make_phantom(number, (4, 4, 4))
         fine = Grid.of(image.shape, (0.625, 1.25, 1.25), grid.direction)
         for folder, voxels in (("images", image), ("labels", truth)):
             save(tmp_path / f"lge/{folder}/p{number}.nii.gz", voxels, fine)
 
-    def spacing_after_tuning(work, fold):
-        autoatria.plan_and_preprocess(tmp_path / "lge", tmp_path / work, labels="LA:1")
-        autoatria.train("roi", tmp_path / work, fold=fold, steps=1, from_="bundled")
-        return ModelFolder.find(tmp_path / work).load_manifest().stages["roi"].grid.spacing
-
-    with monkeypatch.context() as stricter:
-        stricter.setattr(finetune, "_MAX_RESCALING", 2)
-        assert spacing_after_tuning("begun", 0) == (0.625, 1.25, 1.25)
-    assert spacing_after_tuning("begun", 1) == (0.625, 1.25, 1.25)
-    assert spacing_after_tuning("new", 0) == (1.37, 1.25, 1.25)
+    autoatria.plan_and_preprocess(tmp_path / "lge", tmp_path / "work", labels="LA:1")
+    autoatria.train("roi", tmp_path / "work", fold=0, steps=1, from_="bundled")
+    assert ModelFolder.find(tmp_path / "work").load_manifest().stages["roi"].grid.spacing == (1.37, 1.25, 1.25)
 
 
 def test_it_finds_the_atrium_of_a_real_scan_whose_header_lies(tmp_path):

@@ -70,6 +70,13 @@ def test_a_case_keeps_one_name_and_one_row_as_its_folder_grows_shrinks_and_moves
     assert len(rows(tmp_path / "out/results.csv")) == 3
 
 
+def test_a_name_takes_only_the_folders_that_it_needs(tmp_path):
+    for name in ("Doe/one/a.nii", "Doe/two/a.nii", "Roe/mri/b.nii", "Poe/mri/b.nii", "Moe/c.nii", "Moe/c.nrrd"):
+        save(tmp_path / "in" / name, box_mask())
+    names = ["Poe_mri_b", "Roe_mri_b", "c_nii", "c_nrrd", "one_a", "two_a"]
+    assert sorted(api.mesh(tmp_path / "in", tmp_path / "out").done) == names
+
+
 def test_another_scan_at_the_same_path_keeps_the_earlier_result_aside(phantoms, trained, tmp_path, capsys):
     out = tmp_path / "out"
     api.predict(place(phantoms / "scans/p10.nii.gz", tmp_path / "in/a.nii.gz"), out, trained)
@@ -78,7 +85,7 @@ def test_another_scan_at_the_same_path_keeps_the_earlier_result_aside(phantoms, 
     (aside,) = (out / "earlier").iterdir()
     assert visible(aside) == {name: content for name, content in before.items() if name != "report.html"}
     assert (
-        f"a: Another scan was at this path before. Its results are now in earlier/{aside.name}"
+        f"a: Another input was at this path before. Its results are now in earlier/{aside.name}"
         in capsys.readouterr().out
     )
     assert (out / "a.nii.gz").read_bytes() != before["a.nii.gz"]
@@ -180,6 +187,7 @@ def test_two_exports_to_one_file_do_not_both_succeed(trained, tmp_path):
     with locked(tmp_path / ".model.zip.lock"), pytest.raises(UserError, match="another command is writing it"):
         api.export(trained, tmp_path / "model.zip", overwrite=True)
     assert not (tmp_path / "model.zip").exists()
+    assert [*api.export(trained, tmp_path / "model.zip").parent.iterdir()] == [tmp_path / "model.zip"]
 
 
 @pytest.mark.parametrize("runtime", ["onnx", "torch"])

@@ -91,6 +91,17 @@ def test_a_public_sets_name_counts_only_on_a_file_that_has_not_been_resampled(tm
     assert autoatria.describe_mask(path).volume_ml() == pytest.approx(mask[BODY].size * voxel_ml)
 
 
+@pytest.mark.parametrize(("slices", "is_flagged"), [(88, True), (60, False)])
+def test_with_no_model_to_weigh_it_a_file_just_like_a_public_sets_is_flagged(tmp_path, capsys, slices, is_flagged):
+    grid = Grid.of((16, 14, slices), (1, 1, 1), np.eye(3))
+    save(tmp_path / "images/renamed.nrrd", noisy_image(shape=grid.shape), grid)
+    mask = save(tmp_path / "labels/renamed.nrrd", box_mask(255, grid.shape), grid)
+    autoatria.plan_and_preprocess(tmp_path, tmp_path / "work")
+    for said in (capsys.readouterr().out, " ".join(autoatria.describe_mask(mask).flags)):
+        assert ("0.18 mL" in said and "0.0879 mL" in said and "spacing=0.625,0.625,1.25" in said) == is_flagged
+    assert not autoatria.describe_mask(mask, spacing="1,1,1").flags
+
+
 @pytest.fixture
 def predicted(trained, tmp_path):
     """A mask that was predicted under a false header, and its true volume of LA."""

@@ -19,7 +19,7 @@ dropout: true         # where the architecture has any
 batch_size: null      # of each process; null is 2, or more on a GPU with time and memory to spare
 epochs: null          # the stage's length where neither budget nor steps is set
 epoch_steps: null     # null is one pass over the training cases
-placement: reference  # or locator: what centres the ROI network's training crops
+placement: reference  # or locator: what centres the ROI network's training crops; a partly labelled case takes locator
 tuning: deep          # with `from`: deep trains every layer, shallow only the last ones
 
 monitor:

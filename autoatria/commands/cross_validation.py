@@ -16,7 +16,7 @@ from autoatria.planning.duplicates import seen_before, sketches
 from autoatria.planning.work import Prepared, WorkFolder
 from autoatria.quality.limits import Quality
 from autoatria.reporting.curves import draw_curves
-from autoatria.reporting.scores import save_comparison, write_score_page
+from autoatria.reporting.score_page import save_comparison, write_score_page
 from autoatria.reporting.tables import show_scores, write_scores
 from autoatria.runtime.graphs import missing_graphs
 from autoatria.runtime.with_torch import TorchRuntime

@@ -15,10 +15,10 @@ from autoatria.errors import UserError, raise_together, without_folders
 from autoatria.evaluation.comparison import Compared, Comparer, Pair, mask_values
 from autoatria.evaluation.pairing import NAME_THE_VALUES, Pairing, Side, gives_values, pair_cases, pair_structures
 from autoatria.outputs.existing_masks import ExistingMasks
-from autoatria.outputs.results import model_facts
+from autoatria.outputs.overview import model_facts
 from autoatria.outputs.training_scans import training_scans
 from autoatria.ownership import holds_cases, refuse_foreign, writing
-from autoatria.reporting.scores import write_score_page
+from autoatria.reporting.score_page import write_score_page
 from autoatria.reporting.tables import SCORE_FILES, show_scores, write_scores
 from autoatria.score import Score, counted
 from autoatria.settings import AnyCase, WorkerSettings

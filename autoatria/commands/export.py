@@ -32,7 +32,7 @@ def export_model(work: Path, archive: Path, settings: ExportSettings) -> Path:
     for line in () if settings.fold else model.passed_over(folds):
         console.say(line)
     busy = UserError(archive, "another command is writing it", "Give another file name with -o.")
-    with locked(archive.with_name(f".{archive.name}.lock"), busy), console.working("Exporting"):
+    with locked(archive.with_name(f".{archive.name}.lock"), busy, is_removed=True), console.working("Exporting"):
         if archive.is_dir() or (archive.exists() and not settings.overwrite):
             raise UserError(archive, "it exists", "Give another file name with -o, or set overwrite=true.")
         is_graphs = settings.format == "onnx"

@@ -89,7 +89,7 @@ def _add(joined: Dataset, member: Member, dataset: Dataset) -> None:
     for name, theirs in own.structures.items():
         if not values_named(name, joined.labels):
             taken = {value for ours in joined.labels.values() for value in ours}
-            joined.labels[name] = (max(taken) + 1 if theirs[0] in taken else theirs[0],)
+            joined.labels[name] = (max(*taken, *own.names) + 1 if theirs[0] in taken else theirs[0],)
         values |= dict.fromkeys(theirs, values_named(name, joined.labels)[0])
     if unknown := [name for name in member.trim if not values_named(name, own.structures)]:
         raise UserError(member.path, f"it has no {unknown[0]} to trim", f"Name some of {', '.join(own.structures)}.")
@@ -103,7 +103,6 @@ def _add(joined: Dataset, member: Member, dataset: Dataset) -> None:
             unlabelled=tuple(values[value] for value in case.unlabelled if values.get(value)),
             trimmed=trimmed,
             is_model_labelled=member.model_labelled,
-            patient=tuple(f"{member.path}:{identity}" for identity in case.patient),
         )
         for case in cases
     ]

@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 from autoatria.console import counted
@@ -126,9 +127,16 @@ def _finished(found: Dataset, root: Path, what: str) -> Dataset:
         remedy = " ".join([f"Give DICOM or one of {', '.join(SUFFIXES)}.", *found.notes])
         raise UserError(root, f"no 3D {what} were found", remedy)
 
+    homes: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for case in found.cases:
+        homes[case.name.casefold()].add(_folders(case, root))
+    # Folders are often named after patients, so a name takes only as many as tell it from its namesakes.
+    depths = {name: _depth_that_differs(own) for name, own in homes.items()}
+
     def with_folder(case: Case, _: int) -> str:
-        folders = case.first_file.relative_to(root).parent.parts
-        return "_".join(folders if case.name in folders else (*folders, case.name))
+        folders, depth = _folders(case, root), depths[case.name.casefold()]
+        kept = folders[max(len(folders) - depth, 0) :]
+        return "_".join(kept if case.name in kept else (*kept, case.name))
 
     def with_format(case: Case, _: int) -> str:
         return case.name + volume_suffix(case.first_file).replace(".", "_")
@@ -145,3 +153,12 @@ def _finished(found: Dataset, root: Path, what: str) -> Dataset:
         ]
     found.cases.sort(key=lambda case: case.name)
     return found
+
+
+def _folders(case: Case, root: Path) -> tuple[str, ...]:
+    return case.first_file.relative_to(root).parent.parts
+
+
+def _depth_that_differs(homes: set[tuple[str, ...]]) -> int:
+    """Count how many of their last folders it takes to tell these paths apart."""
+    return next(n for n in count() if len({home[max(len(home) - n, 0) :] for home in homes}) == len(homes))

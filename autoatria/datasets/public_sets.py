@@ -14,8 +14,8 @@ class MisheadedSet:
     # What the header says, then what is true: the spacing in millimetres, and the orientation.
     header: tuple[tuple[float, float, float], str]
     true: tuple[tuple[float, float, float], str]
-    # A file with more has been resampled, and its header is then its resampler's.
-    most_slices: int
+    # How many its scans have. A file with fewer may be a crop; one with more has been resampled, header and all.
+    slices: range
 
     @property
     def correction(self) -> Correction:
@@ -23,7 +23,7 @@ class MisheadedSet:
         return Correction(header=header, true=true)
 
     def could_hold(self, grid: Grid) -> bool:
-        return grid.shape[2] <= self.most_slices and self.correction.header.matches(Geometry.of(grid))
+        return grid.shape[2] <= self.slices[-1] and self.correction.header.matches(Geometry.of(grid))
 
     def holds(self, file_stem: str, grid: Grid) -> bool:
         return bool(re.fullmatch(self.file_name, file_stem, re.IGNORECASE)) and self.could_hold(grid)
@@ -31,7 +31,7 @@ class MisheadedSet:
 
 MISHEADED_SETS = (
     # The Decathlon's Task02_Heart.
-    MisheadedSet(r"la_0\d\d(_0000)?", ((1.25, 1.25, 1.37), "RAS"), ((1.25, 1.25, 1.37), "ASR"), most_slices=256),
+    MisheadedSet(r"la_0\d\d(_0000)?", ((1.25, 1.25, 1.37), "RAS"), ((1.25, 1.25, 1.37), "ASR"), slices=range(80, 181)),
     # The 2018 Atrial Segmentation Challenge.
-    MisheadedSet("lgemri|laendo|lawall", ((1, 1, 1), "LPS"), ((0.625, 0.625, 1.25), "LPS"), most_slices=88),
+    MisheadedSet("lgemri|laendo|lawall", ((1, 1, 1), "LPS"), ((0.625, 0.625, 1.25), "LPS"), slices=range(88, 89)),
 )

@@ -16,7 +16,7 @@ from autoatria.geometry.box import Box
 from autoatria.geometry.correction import Correction
 from autoatria.geometry.values import values_in
 from autoatria.planning.duplicates import seen_before, signature, sketches
-from autoatria.reporting.scores import save_comparison
+from autoatria.reporting.score_page import save_comparison
 from autoatria.scans.loading import MaskFiles
 from autoatria.scans.scan import Scan
 from autoatria.scans.true_geometry import InputSettings

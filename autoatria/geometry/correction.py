@@ -36,9 +36,10 @@ class Geometry(Record):
         turn = axis_directions(self.orientation) @ axis_directions(grid.orientation).T
         return Grid.of(grid.shape, self.spacing, turn @ grid.direction, grid.origin)
 
-    def differences_from(self, other: "Geometry") -> str:
-        """Write the settings that would turn `other` into this geometry."""
-        return " ".join(word for word in str(self).split() if word not in str(other).split())
+    def against(self, other: "Geometry") -> dict[str, str]:
+        """Write the settings in which this geometry, as the `header`, differs from the `other`."""
+        ours, theirs = zip(*(pair for pair in zip(str(self).split(), str(other).split()) if pair[0] != pair[1]))
+        return {"header": " ".join(ours), "other": " ".join(theirs)}
 
     def __str__(self) -> str:
         return f"spacing={','.join(f'{step:g}' for step in self.spacing)} orientation={self.orientation}"

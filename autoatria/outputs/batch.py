@@ -18,8 +18,8 @@ from autoatria.io.files import stem
 from autoatria.outputs.entry import Entry
 from autoatria.outputs.ledger import Ledger
 from autoatria.outputs.names import with_lasting_names
+from autoatria.outputs.overview import REPORT_FILES, RESULTS, write_results
 from autoatria.outputs.production import Assignment, Work, produce
-from autoatria.outputs.results import REPORT_FILES, RESULTS, write_results
 from autoatria.outputs.trail import Trail
 from autoatria.outputs.writers import OutputSettings
 from autoatria.ownership import RECORDS_FOLDER, holds_cases, lay_claim, refuse_foreign

@@ -9,7 +9,7 @@ from autoatria.errors import UserError, without_folders
 from autoatria.flags import Flag
 from autoatria.geometry.correction import Correction
 from autoatria.outputs.entry import UNFINISHED, Entry
-from autoatria.outputs.results import REPORT_FILES, RESULTS, write_table
+from autoatria.outputs.overview import REPORT_FILES, RESULTS, write_table
 from autoatria.outputs.trail import Trail
 from autoatria.outputs.writers import file_name
 from autoatria.ownership import RECORDS_FOLDER, claim_path, lay_claim

@@ -8,6 +8,7 @@ from autoatria.geometry.morphology import filled, pieces
 from autoatria.geometry.values import label_boxes
 from autoatria.planning.fingerprint import CasePrint, Intensities, StructurePrint
 from autoatria.scans.scan import Scan, thinned
+from autoatria.scans.true_geometry import unweighed_flags
 
 
 def fingerprint_case(name: str, key: str, scan: Scan, mask: np.ndarray) -> CasePrint:
@@ -36,6 +37,6 @@ def fingerprint_case(name: str, key: str, scan: Scan, mask: np.ndarray) -> CaseP
             "structure_intensities": [Intensities.of(values) for values in labelled],
             "structures": structures,
             "bounds": outer and (outer.low.tolist(), outer.high.tolist()),
-            "flags": [str(flag) for flag in scan.flags],
+            "flags": [str(flag) for flag in (*scan.flags, *unweighed_flags(scan, int(np.count_nonzero(mask))))],
         }
     )

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from autoatria.flags import Flag
 from autoatria.quality.readings import shape_readings
 from autoatria.result import Result
+from autoatria.scans.true_geometry import unweighed_flags
 
 # The area on the scan's edge, over the volume to the power of 2/3. A vein or two that leave the scan stay under
 # this; a ball with a tenth of its height cut off has 0.44.
@@ -12,6 +15,7 @@ _CUT_OFF = 0.3
 
 
 def own_mask_flags(result: Result) -> Iterator[Flag]:
+    yield from unweighed_flags(result.scan, int(np.count_nonzero(result.labels)))
     if not result.structures:
         yield Flag.of("absent", "structure")
     for name, (label, *_) in result.structures.items():

@@ -23,8 +23,8 @@ class Candidate:
     """A candidate is a geometry that other scans with this header truly had, and that this one may have."""
 
     geometry: Geometry
-    # Whether the model's own training scans had it, and not just some public set's.
-    is_learned: bool
+    # Whether the model's own training scans had it, or the scan has as many slices as a public set's that did.
+    is_likely: bool
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,7 +41,9 @@ def with_true_geometry(
     A correction that merely fits the header, from `learned` or a public set, becomes a candidate for a model to weigh.
     """
     grid, header = scan.file.grid, Geometry.of(scan.file.grid)
-    public = [known.correction for known in MISHEADED_SETS if known.could_hold(grid)]
+    sets = [known for known in MISHEADED_SETS if known.could_hold(grid)]
+    public = [known.correction for known in sets]
+    likely = [*learned, *(known.correction for known in sets if grid.shape[2] in known.slices)]
     recognised = [known.correction.true for known in MISHEADED_SETS if known.holds(file_stem, grid)]
     certain = [note.true for note in notes if _holds_for(note, header, public)] + recognised
     true = settings.laid_over(certain[0] if certain else header)
@@ -51,13 +53,27 @@ def with_true_geometry(
         other = settings.laid_over(correction.true)
         is_new = not any(other.matches(known) for known in (true, *(own.geometry for own in candidates)))
         if is_new and correction.header.matches(header):
-            candidates.append(Candidate(other, correction in learned))
+            candidates.append(Candidate(other, correction in likely))
 
     flags = scan.flags
     if notes and not (certain or settings.spacing or settings.orientation or notes[0].true.matches(header)):
         flags += (Flag.of("stale_geometry", recorded=str(notes[0].true), header=str(header)),)
     is_set = bool(settings.orientation)
     return replace(scan.read_as(true), candidates=tuple(candidates), is_orientation_set=is_set, flags=flags)
+
+
+def unsure_geometry(scan: Scan, other: Geometry, header_ml: float, other_ml: float) -> Flag:
+    return Flag(
+        code="unsure_geometry", values={**scan.geometry.against(other), "header_ml": header_ml, "other_ml": other_ml}
+    )
+
+
+def unweighed_flags(scan: Scan, voxels: int) -> list[Flag]:
+    """Flag each likely candidate where there is no model to weigh it, for a mask of this many voxels."""
+    others = [scan.read_as(candidate.geometry) for candidate in scan.candidates if candidate.is_likely]
+    return [
+        unsure_geometry(scan, own.geometry, voxels * scan.grid.voxel_ml, voxels * own.grid.voxel_ml) for own in others
+    ]
 
 
 def check_field_of_view(scan: Scan, subject: object) -> None:

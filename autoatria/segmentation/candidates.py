@@ -11,14 +11,15 @@ from autoatria.geometry.box import Box
 from autoatria.planning.plan import Plan
 from autoatria.result import Result
 from autoatria.scans.scan import Candidate, Scan
+from autoatria.scans.true_geometry import unsure_geometry
 from autoatria.segmentation.cascade import Cascade
 from autoatria.segmentation.merge import segment_with_all
 from autoatria.segmentation.sureness import locator_sureness
 
 # One reading is clearly the better if the other's misfit is this many times its own.
 CLEARLY = 1.15
-# A correction that none of the model's own scans needed is the less likely, so its misfit counts for more.
-_UNLEARNED = 1.3
+# The misfit of a candidate that only its header speaks for counts for more.
+_UNLIKELY = 1.3
 _NOTHING_FOUND = 1e3
 _SURE, _FAR_SURER = 0.5, 2
 
@@ -27,21 +28,18 @@ def in_likeliest_geometry(scan: Scan, cascades: Sequence[Cascade]) -> Result:
     """Segment the scan as its header has it, or as a candidate does if that clearly fits better, and say which."""
     # The public sets are of left atria, and say nothing of another organ's scans.
     is_cardiac = bool(values_named("left atrium", cascades[0].plan.labels))
-    candidates = [candidate for candidate in scan.candidates if candidate.is_learned or is_cardiac]
+    candidates = [candidate for candidate in scan.candidates if candidate.is_likely or is_cardiac]
     if not candidates:
         return segment_with_all(scan, cascades)
     other, advantage = _best_candidate(scan, candidates, cascades[0])
-    words = {
-        "header": scan.geometry.differences_from(other.geometry),
-        "other": other.geometry.differences_from(scan.geometry),
-    }
+    words = scan.geometry.against(other.geometry)
     if advantage > CLEARLY:
         return segment_with_all(other, cascades).with_remarks(Flag.of("geometry_corrected", **words))
     result = segment_with_all(scan, cascades)
     if advantage < 1 / CLEARLY:
         return result.with_remarks(Flag.of("geometry_kept", **words))
-    volumes = {"header_ml": result.volume_ml(), "other_ml": segment_with_all(other, cascades).volume_ml()}
-    return result.with_remarks(Flag(code="unsure_geometry", values={**words, **volumes}))
+    other_ml = segment_with_all(other, cascades).volume_ml()
+    return result.with_remarks(unsure_geometry(scan, other.geometry, result.volume_ml(), other_ml))
 
 
 def _best_candidate(scan: Scan, candidates: Sequence[Candidate], cascade: Cascade) -> tuple[Scan, float]:
@@ -54,7 +52,7 @@ def _best_candidate(scan: Scan, candidates: Sequence[Candidate], cascade: Cascad
             return others[0], sureness[others[0].turn] / max(sureness[scan.turn], 1e-6)
     judge = cascade.first_fold()
     stated, *misfits = (misfit(judge.segment(own), judge.plan) for own in (scan, *others))
-    misfits = [own * (1 if candidate.is_learned else _UNLEARNED) for own, candidate in zip(misfits, candidates)]
+    misfits = [own * (1 if candidate.is_likely else _UNLIKELY) for own, candidate in zip(misfits, candidates)]
     return others[int(np.argmin(misfits))], stated / min(misfits)
 
 

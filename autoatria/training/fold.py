@@ -85,10 +85,7 @@ def _check_size(run: StageRun, fixed: SizedStage) -> None:
     asked, recipe = _options(run, is_gpu=False)[-1], run.recipe
     is_inherited = run.order.source is not None
     width = asked.network.width if recipe.width or is_inherited else fixed.network.width
-    grid = asked.grid if recipe.coarsen else fixed.grid
-    if is_inherited:
-        # The source's weights fit at any spacing, so the one that other folds have stands.
-        grid = asked.grid.replace(spacing=fixed.grid.spacing)
+    grid = asked.grid if recipe.coarsen or is_inherited else fixed.grid
     batch_size = recipe.batch_size or fixed.batch_size
     if fixed != SizedStage(grid=grid, network=asked.network.replace(width=width), batch_size=batch_size):
         cause = f"its {run.name} is already fixed as {_describe(fixed)}"

@@ -131,7 +131,7 @@ class StageRun:
             shallow = self.recipe.tuning == "shallow"
             self.source.load_into(network, self.name, job.prepared.plan, shallow, self.title)
         learner = Learner(network, self.recipe, job.device, job.team, job.prepared.is_partial)
-        centre_mm = self._placement(by_locator=self.recipe.placement == "locator")
+        centre_mm = self._placement(with_locator=True)
         sampler, held_out = (self._sampler(sized, cases, centre_mm, job.team) for cases in self.cases)
         is_long = (self.order.seconds or 0) >= _COMPILE_SECONDS or (self.order.steps or 0) >= _COMPILE_STEPS
         if job.device.is_gpu and is_long if job.recipe.compile == "auto" else job.recipe.compile:
@@ -147,7 +147,7 @@ class StageRun:
         sampler = self._sampler(
             sized,
             [*{case.is_painted: case for case in self.cases[0][::-1]}.values()],
-            self._placement(by_locator=False),
+            self._placement(with_locator=False),
             ALONE,
         )
         return sizing.time_step(lambda: learner.step(*sampler.batch(0), rate=0), self.job.device)
@@ -170,23 +170,25 @@ class StageRun:
         examples = Examples(job.work.cache, cases, job.prepared.plan, sized.grid, centre_mm, job.device)
         return Sampler(examples, self.recipe, sized.batch_size, self._seed, team)
 
-    def _placement(self, by_locator: bool) -> Callable[[CasePrint], np.ndarray] | None:
+    def _placement(self, with_locator: bool) -> Callable[[CasePrint], np.ndarray] | None:
         """Give the function that centres a case's cuboid, in millimetres. The locator has none: it sees whole scans."""
         job, plan, cache = self.job, self.job.prepared.plan, self.job.work.cache
         if self.name == "locator":
             return None
         if not plan.locator:
             return lambda case: case.size_mm / 2
-        if by_locator and not job.model.weights(self.fold, "locator").exists():
+        is_asked = self.recipe.placement == "locator"
+        is_trained = job.model.weights(self.fold, "locator").exists()
+        if with_locator and is_asked and not is_trained:
             raise UserError(self.title, "this recipe has the locator place its crops", "Train the locator first.")
-        finder = Ensemble.load(job.model, [self.fold], "locator", TorchRuntime(job.device)) if by_locator else None
+        is_used = with_locator and is_trained and (is_asked or job.prepared.is_partial)
+        finder = Ensemble.load(job.model, [self.fold], "locator", TorchRuntime(job.device)) if is_used else None
 
         def centre_mm(case: CasePrint) -> np.ndarray:
-            centre = (
-                locate(cache.scan(case), plan, finder).centre_mm(plan.centre)
-                if finder and not case.is_painted
-                else None
-            )
+            centre = None
+            # Prediction centres the cuboid on all structures, and a partly labelled mask does not show where that is.
+            if finder and (is_asked or case.unlabelled) and not case.is_painted:
+                centre = locate(cache.scan(case), plan, finder).centre_mm(plan.centre)
             if centre is None and plan.centre == "barycentre":
                 centre = Location(cache.read(case, "mask"), np.array(case.spacing)).centre_mm(plan.centre)
             return case.box.centre * case.spacing if centre is None else centre

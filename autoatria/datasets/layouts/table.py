@@ -40,8 +40,12 @@ def case_table(root: Path) -> Dataset | None:
     return found[0] if found else None
 
 
+def _title(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell.lower())
+
+
 def _columns(row: list[str]) -> dict[str, list[int]]:
-    titles = [re.sub(r"[\W_]", "", cell.lower()) for cell in row]
+    titles = [*map(_title, row)]
     return {
         kind: [index for index, title in enumerate(titles) if re.fullmatch(pattern, title)]
         for kind, pattern in _COLUMNS.items()
@@ -82,7 +86,9 @@ def _dataset(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -
             remedy = "Give paths from the table's folder, or delete the row."
             dataset.problems.append(UserError(path, f"row {number} {fault}", remedy))
         else:
-            patient = tuple(f"{index}:{own}" for index in columns["patient"] if (own := _identity(row[index])))
+            patient = tuple(
+                f"{_title(header[index])}:{own}" for index in columns["patient"] if (own := _identity(row[index]))
+            )
             unknown += [number] if columns["patient"] and not patient else []
             name = "".join(row[index] for index in columns["case"] if not _UNKNOWN.fullmatch(row[index]))
             listed.append((name, files, patient))
