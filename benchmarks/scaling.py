@@ -2,7 +2,7 @@
 
 python benchmarks/scaling.py SCRATCH HEART MODEL
 
-HEART is Task02_Heart, and MODEL a model trained on it, such as autoatria/bundled. One of its scans is resampled to each size.
+HEART is Task02_Heart, one of whose scans is resampled to each size. MODEL is trained on it, as autoatria/bundled is.
 """
 
 import resource
