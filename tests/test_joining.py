@@ -53,7 +53,7 @@ def test_structures_are_matched_by_name_and_one_that_a_dataset_lacks_is_unlabell
     save(tmp_path / "three/images/d.nii", noisy_image(9))
     save_segments(tmp_path / "three/labels/d.seg.nrrd", [("ra", 0, 1, SIDE), ("LA", 0, 2, BODY)])
     prepared = planned([first, second, tmp_path / "three"], tmp_path / "work")
-    assert prepared.plan.names == {1: "left atrium", 2: "RA"}
+    assert prepared.plan.names == {1: "left atrium", 4: "RA"}
     found = {
         case.name: (
             {label: round(own.volume_ml / BODY_ML, 1) for label, own in case.structures.items()},
@@ -61,8 +61,8 @@ def test_structures_are_matched_by_name_and_one_that_a_dataset_lacks_is_unlabell
         )
         for case in prepared.fingerprint.cases
     }
-    assert found == dict.fromkeys(("one_a", "b"), ({1: 1}, [2])) | dict.fromkeys(
-        ("two_a", "c", "d"), ({1: 1, 2: 0.5}, [])
+    assert found == dict.fromkeys(("one_a", "b"), ({1: 1}, [4])) | dict.fromkeys(
+        ("two_a", "c", "d"), ({1: 1, 4: 0.5}, [])
     )
     scores = api.train("cascade", tmp_path / "work", steps=1, width=2)
     assert sorted(score.case for score in scores if score.structure == "RA") == ["c", "d", "two_a"]

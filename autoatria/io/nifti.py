@@ -102,7 +102,7 @@ def from_nibabel(image: Any) -> Volume:
         header.set_sform(image.affine, "aligned")
         header.set_qform(None)
     with blaming_file("the image", "NIfTI"):
-        voxels = np.array(image.dataobj, order="F").reshape(image.shape[:3], order="F")
+        voxels = np.asanyarray(image.dataobj).copy(order="F").reshape(image.shape[:3], order="F")
     grid, flags = _grid(header, image.shape[:3])
     return Volume(voxels.astype(voxels.dtype.newbyteorder("="), copy=False), grid, flags, header, _note_in(header))
 
