@@ -90,9 +90,10 @@ def test_a_failing_compiler_costs_one_line_and_no_result(tmp_path, monkeypatch, 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="compiling for a CPU needs a C++ compiler")
 def test_a_compiled_network_has_the_plain_ones_gradients():
+    """At this width, upsampling by `interpolate` compiles to zero gradients for all that lies below it."""
     torch.manual_seed(0)
     device, images = Device.choose("cpu", "bfloat16"), torch.randn(2, 1, 16, 16, 16)
-    network = device.place(NetworkSpec(architecture="lean", width=8).build(1, 2, [(2, 2, 2)] * 2, [(3, 3, 3)] * 2))
+    network = device.place(NetworkSpec(architecture="lean", width=16).build(1, 2, [(2, 2, 2)] * 2, [(3, 3, 3)] * 2))
     gradients = []
     for forward in (network, torch.compile(network, dynamic=False, fullgraph=True)):
         network.zero_grad()
