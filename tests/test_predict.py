@@ -270,3 +270,11 @@ def test_a_structure_that_the_scan_cuts_off_casts_no_doubt_on_the_other(tmp_path
         (row["status"], row["flag_codes"], bool(row["iir_above_1.2"])) for row in rows(tmp_path / "out/results.csv")
     ]
     assert table == [("ok", "", True), ("check", "edge_contact fibrosis_withheld", False)]
+
+
+def test_a_copy_of_just_the_manifest_and_the_weights_predicts(scans, trained, tmp_path):
+    model = shutil.copytree(trained / "model", tmp_path / "model")
+    for path in model.rglob("*.*"):
+        if path.name != "model.json" and path.suffix != ".safetensors":
+            path.unlink()
+    assert sorted(api.predict(scans, tmp_path / "out", model).done) == ["p10", "p11"]

@@ -84,8 +84,9 @@ class ModelFolder:
         return Manifest.load(self.manifest)
 
     def sketches(self, folds: Sequence[FoldName]) -> list[str]:
-        """List a sketch of every scan that any of these folds has learned from."""
-        return sorted({sketch for fold in folds for sketch in TrainedOn.load(self.trained_on(fold)).sketches})
+        """List a sketch of every scan that any of these folds is on record as having learned from."""
+        paths = [path for path in map(self.trained_on, folds) if path.exists()]
+        return sorted({sketch for path in paths for sketch in TrainedOn.load(path).sketches})
 
     def has_weights(self) -> bool:
         """Tell whether any training has been saved, finished or not."""
