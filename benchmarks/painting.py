@@ -59,7 +59,7 @@ def summary(rows):
 
 def main():
     parser = paths(__doc__, "maps", "index", "hvsmr", "heart", "scratch")
-    parser.add_argument("--budget", default="15m")
+    parser.add_argument("--budget", default="12m")
     options = parser.parse_args()
     listed, work = options.scratch / "maps.yaml", options.scratch / "work"
     options.scratch.mkdir(parents=True, exist_ok=True)
