@@ -43,6 +43,7 @@ class Summary(Record):
 
     structures: Labels = {}
     measures: dict[str, Measures] = {}
+    expected_dice: dict[str, float] = {}
     # Flags and notes as data.
     remarks: list[Flag] = []
     corrected: Correction | None = None
@@ -82,6 +83,8 @@ class Result:
     confidence: np.ndarray | None = None
     location: Location | None = None
     readings: Readings = field(default_factory=dict)
+    # The model's estimate of each structure's Dice, where it has been calibrated.
+    expected_dice: dict[str, float] = field(default_factory=dict)
     # Flags and notes as data.
     remarks: tuple[Flag, ...] = ()
     # In true patient millimetres, for each structure that was found.
@@ -110,6 +113,7 @@ class Result:
         return Summary(
             structures=self.structures,
             measures=self.measures,
+            expected_dice={name: dice for name, dice in self.expected_dice.items() if name in self.structures},
             remarks=list(self.remarks),
             corrected=self.scan.correction,
             model=self.model,

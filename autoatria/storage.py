@@ -17,7 +17,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from autoatria.errors import UserError, blaming_file
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # `is_locked` holds a lock for a moment, which must not count as its being taken.
 _PROBE_S = 0.2
 

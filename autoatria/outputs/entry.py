@@ -24,6 +24,8 @@ class Entry(Claim):
     @classmethod
     def migrated(cls, content: dict[str, Any], version: int) -> dict[str, Any]:
         """Format 1 held the input's path, and its flags and correction only as sentences."""
+        if version > 1:
+            return content
         findings, source = content.pop("findings"), Path(content.pop("source"))
         stated = re.findall(r"spacing=(\S+) orientation=(\w+)", findings.pop("correction"))
         geometries = [{"spacing": spacing, "orientation": orientation} for spacing, orientation in stated]
