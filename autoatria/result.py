@@ -22,8 +22,16 @@ if TYPE_CHECKING:
 Readings = dict[str, dict[str, float]]
 
 
+class Ostium(Record):
+    """An ostium is the cross-section where a vein or the appendage leaves the body."""
+
+    max_mm: float
+    min_mm: float
+    area_mm2: float
+
+
 class Measures(Record):
-    """These give the size and shape of one structure. docs/prediction.md defines each."""
+    """These give the size and shape of one structure. docs/prediction.md and docs/anatomy.md define each."""
 
     volume_ml: float = 0
     surface_cm2: float | None = None
@@ -31,11 +39,31 @@ class Measures(Record):
     extent_ap_mm: float | None = None
     extent_si_mm: float | None = None
     sphericity: float | None = None
-    # The share of the area above each threshold of the image intensity ratio, where that was asked for.
+    # An atrium has these once its parts are named.
+    body_volume_ml: float | None = None
+    appendage_volume_ml: float | None = None
+    body_sphericity: float | None = None
+    body_ap_mm: float | None = None
+    veins: int | None = None
+    ostia: dict[str, Ostium] = {}
+    # The patient's body surface area, where a table gave height and weight.
+    bsa_m2: float | None = None
+    # The share of the whole surface above each threshold of the image intensity ratio, where that was asked for.
     fibrosis: dict[str, float] = {}
+    # Such shares of the body's wall alone, of each of its regions, and of the blood pool.
+    wall_fibrosis: dict[str, float] = {}
 
     def row(self) -> dict[str, float | None]:
-        return self.model_dump(exclude={"fibrosis"}) | self.fibrosis
+        """Give the columns of `results.csv`. Those that only some cases have come last."""
+        always = self.model_dump(exclude={"ostia", "bsa_m2", "fibrosis", "wall_fibrosis"})
+        ostia = {f"{name}_{key}": size for name, own in self.ostia.items() for key, size in own.model_dump().items()}
+        return always | self._indexed() | ostia | self.fibrosis | self.wall_fibrosis
+
+    def _indexed(self) -> dict[str, float | None]:
+        if not self.bsa_m2:
+            return {}
+        volumes = self.model_dump(include={"volume_ml", "body_volume_ml", "appendage_volume_ml"})
+        return {"bsa_m2": self.bsa_m2} | {f"{name}_m2": ml and ml / self.bsa_m2 for name, ml in volumes.items()}
 
 
 class Summary(Record):
@@ -91,6 +119,10 @@ class Result:
     meshes: dict[str, Mesh] = field(default_factory=dict)
     measures: dict[str, Measures] = field(default_factory=dict)
     model: str = ""
+    # The value of each atrial voxel's `Part`, over `box` like `labels`. It is 0 in an atrium whose parts have no names.
+    parts: np.ndarray | None = None
+    # Where the structures that `with_only` dropped lie within `box`, by name. They show an atrium's valve and veins.
+    neighbours: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of_mask(cls, scan: Scan, structures: Labels, mask: np.ndarray) -> "Result":
@@ -107,6 +139,11 @@ class Result:
     def uncertainty(self) -> "Image | None":
         """It gives the chance in per cent that each voxel's class is wrong, as an image like the mask."""
         return None if self.confidence is None else self._as_image(self.stored_uncertainty())
+
+    @property
+    def parts_mask(self) -> "Image | None":
+        """It gives each atrial voxel's part, as an image like the mask."""
+        return None if self.parts is None else self._as_image(self.stored_parts())
 
     @property
     def summary(self) -> Summary:
@@ -153,7 +190,14 @@ class Result:
             return self
         labels = self.labels * np.isin(self.labels, [own[0] for own in structures.values()])
         remarks = tuple(flag for flag in self.remarks if flag.structure in (None, *structures))
-        return replace(self, structures=structures, labels=labels, remarks=remarks)
+        dropped = {name: self.labels == own[0] for name, own in self.structures.items() if name not in structures}
+        return replace(
+            self, structures=structures, labels=labels, remarks=remarks, neighbours=self.neighbours | dropped
+        )
+
+    def with_stored_parts(self, parts: np.ndarray) -> "Result":
+        """Take a user's own parts, which fill the scan in its file's axis order. They are then used as they are."""
+        return replace(self, parts=np.array(self.scan.turn.apply(parts)[self.box.slices]))
 
     def with_remarks(self, *remarks: Flag) -> "Result":
         return replace(self, remarks=(*self.remarks, *remarks))
@@ -161,6 +205,11 @@ class Result:
     def stored_mask(self) -> np.ndarray:
         """Give the whole mask in its file's axis order."""
         return self.scan.in_file_order(self.labels, self.box)
+
+    def stored_parts(self) -> np.ndarray:
+        """Give the whole parts volume in its file's axis order."""
+        assert self.parts is not None
+        return self.scan.in_file_order(self.parts, self.box)
 
     def stored_uncertainty(self) -> np.ndarray:
         """Give 100 less each voxel's confidence in per cent, in the file's axis order."""

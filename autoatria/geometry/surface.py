@@ -65,6 +65,8 @@ class Mesh(Surface):
     frame: str = "LPS"
     point_data: Mapping[str, np.ndarray] = field(default_factory=dict)
     field_data: Mapping[str, float] = field(default_factory=dict)
+    # For each triangle: an atrium's `part`, and the left one's `region`. autoatria.parts has their values.
+    cell_data: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def in_frame(self, frame: str) -> "Mesh":
         return self if frame == self.frame else replace(self.transformed(LPS_TO_RAS), frame=frame)

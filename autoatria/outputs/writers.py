@@ -30,6 +30,10 @@ def picture_name(case: str) -> str:
     return f"{RECORDS_FOLDER}/case-{digest(case)}.jpg"
 
 
+def parts_name(case: str) -> str:
+    return f"parts/{case}.nii.gz"
+
+
 def file_name(text: str) -> str:
     """Escape what a file system would act on or refuse. Different texts stay different.
 
@@ -54,7 +58,7 @@ def mask_writers(case: str, result: Result, uncertainty: bool, dicom_seg: bool) 
 
 
 def description_writers(case: str, result: Result, settings: OutputSettings) -> Writers:
-    """List a result's meshes and picture, and its copies in the true geometry if its header was corrected."""
+    """List a result's meshes, parts and picture, and its copies in the true geometry if its header was corrected."""
     from autoatria.reporting.pictures import as_jpeg, result_picture
     from autoatria.surfaces.formats import mesh_writers
 
@@ -64,7 +68,10 @@ def description_writers(case: str, result: Result, settings: OutputSettings) -> 
         for file_format in settings.formats
         for ending, write in mesh_writers(mesh, file_format).items()
     }
-    if (scan := result.scan).correction:
+    scan = result.scan
+    if result.parts is not None:
+        writers[parts_name(case)] = partial(write_nifti, volume=scan.overlay(result.stored_parts()))
+    if scan.correction:
         images = {f"image{index or ''}": voxels for index, voxels in enumerate(scan.stored_channels)}
         for role, voxels in {**images, "mask": result.stored_mask()}.items():
             volume = Volume(voxels, scan.stored_grid)
