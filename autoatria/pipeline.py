@@ -19,6 +19,7 @@ from autoatria.scans.location import Location
 from autoatria.scans.scan import Scan
 from autoatria.segmentation.candidates import in_likeliest_geometry
 from autoatria.segmentation.cascade import Cascade
+from autoatria.segmentation.extras import with_extras
 from autoatria.segmentation.merge import segment_with_all
 from autoatria.segmentation.orientations import in_likeliest_orientation
 from autoatria.segmentation.selection import Selection
@@ -29,7 +30,7 @@ def from_scan(case: Case, models: Selection, settings: ModelSettings) -> Result:
     """Take a case from its files to its mask, meshes, measures and flags."""
     models.check_channels(case)
     scan = load_scan(case, settings, models.corrections)
-    result = segment(scan, models.cascades).with_only(models.structures)
+    result = segment(scan, models.cascades, extras=models.wants_extras).with_only(models.structures)
     return describe(replace(result, model=models.identity), settings)
 
 
@@ -40,12 +41,16 @@ def from_mask(case: Case, labelling: Labelling, settings: MaskSettings, recorded
     return describe(result.with_remarks(*own_mask_flags(result)), settings)
 
 
-def segment(scan: Scan, cascades: Sequence[Cascade], given: Location | None = None) -> Result:
-    """Find the scan's mask, and with it the geometry that the scan truly has. `given` stands in for the locator."""
+def segment(scan: Scan, cascades: Sequence[Cascade], given: Location | None = None, extras: bool = False) -> Result:
+    """Find the scan's mask, and with it the geometry that the scan truly has.
+
+    `given` stands in for the locator. Without `extras`, a model's extra structures end near its main ones.
+    """
     if given:
-        return segment_with_all(scan, cascades, given)
-    result = in_likeliest_geometry(scan, cascades)
-    return in_likeliest_orientation(result, cascades)
+        result = segment_with_all(scan, cascades, given)
+    else:
+        result = in_likeliest_orientation(in_likeliest_geometry(scan, cascades), cascades)
+    return with_extras(result, cascades, given) if extras else result
 
 
 def describe(result: Result, settings: DescribeSettings) -> Result:

@@ -2,6 +2,7 @@
 # A planner file of your own needs only the keys that differ from these.
 
 labels: null          # pick, merge and name structures, as in LA:420+421,RA:550
+main: null            # the structures that the cuboid fits and predict writes unasked, as in LA,RA; null is all
 modality: auto        # auto, mri or ct
 clahe: false          # 3D contrast-limited histogram equalisation of each scan
 z_score_over: crop    # crop or scan

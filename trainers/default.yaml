@@ -34,6 +34,7 @@ loss:                 # the weight of each term
   squared_dice: 0
   weighted_cross_entropy: 0
   contour: 0
+loss_every: 1         # the loss takes every nth voxel; choose an odd number that divides no side, such as 7
 
 optimiser:
   learning_rate: 0.005  # AdamW's
@@ -47,6 +48,7 @@ optimiser:
 augmentation:
   rotation: 15        # degrees about each axis
   scaling: 0.15       # either way, as a share
+  other_sizes: 0      # share of samples scaled to the size of another case, as from a child's to an adult's
   elastic: 0.02       # typical displacement, as a share of the cuboid
   shift: 1            # multiplies the jitter of a sample's position
   mirror: false       # left and right matter in a heart
@@ -55,20 +57,57 @@ augmentation:
 
 painting:                 # of masks without scans. Brightness 1 is bright blood. Each [low, high] is drawn from anew
   share: null             # of the samples, where there are scans too; null takes every case equally often
+  over_scans: 0           # share of the samples of real scans whose structures are painted over
+  joined: [LA+LV, RA+RV, LV+aorta, RV+PA, RA+SVC, RA+IVC]  # any others that touch get a septum
   look: {inside: [0.7, 1], wall: [0.1, 0.55], wall_mm: [1, 3.5]}
   structures:             # what differs from `look`, by name
     LV: {wall_mm: [5, 12]}
     RV: {wall_mm: [2, 5]}
-  joined: [LA+LV, RA+RV, LV+aorta, RV+PA, RA+SVC, RA+IVC]  # any others that touch get a septum
-  patchy_walls: 0.4       # share of the samples whose walls have bright patches, as in LGE
+  inset_mm: [0, 0]        # how far inside the masks' outer edge the labels, and so the walls, begin
+  patchy_walls: 0.1       # share of the samples whose walls have patches
   patches: [0.7, 1.3]
+  septa: [0.1, 0.55]
   fat: [0.1, 1.2]         # a layer around all the structures
   fat_mm: [2, 9]
   surroundings: [[0.2, 0.6], [0, 0.15], [0, 0.3], [0.3, 1.1]]  # blobs of each kind, over a ground of the first
   vessels: 2              # sets of tubes in the surroundings, as bright as `look.inside`
+  tones: [[0, 0.05], [0.05, 0.4], [0.15, 0.65], [0.5, 0.9], [0.8, 1.1]]  # over a scan: what its 0 to 1 become
   texture: [0, 0.12]
   blur_mm: [0.3, 1.5]
   noise: [0, 0.1]
+  styles:                 # other kinds of scan, each with its chance and what differs from the above
+    lge:                  # thin walls are at least as bright as blood; muscle and fat are nulled
+      chance: 0.45
+      look: {inside: [0.8, 1], wall: [0.85, 1.3], wall_mm: [1.4, 2.4]}
+      inset_mm: [0.8, 1.4]
+      structures:
+        LV: {wall: [0.1, 0.6]}
+        RV: {wall: [0.2, 0.8], wall_mm: [1.5, 4]}
+      patchy_walls: 0.6
+      patches: [0.7, 1.6]
+      septa: [0.3, 1.3]
+      fat: [0.05, 0.4]
+      surroundings: [[0.1, 0.45], [0.05, 0.2], [0.05, 0.3], [0.2, 0.7]]
+      tones: [[0.05, 0.15], [0.1, 0.3], [0.15, 0.5], [0.5, 0.9], [0.8, 1]]
+      texture: [0.02, 0.1]
+      blur_mm: [0.3, 0.9]
+      noise: [0.02, 0.09]
+    ct:                   # air is 0, so all tissue lies close to contrast-filled blood
+      chance: 0.12
+      look: {inside: [0.9, 1], wall: [0.72, 0.8], wall_mm: [1, 2.5]}
+      structures:
+        RA: {inside: [0.82, 1]}
+        RV: {inside: [0.82, 1]}
+        SVC: {inside: [0.85, 1.3]}
+        IVC: {inside: [0.78, 0.9]}
+      patchy_walls: 0
+      septa: [0.7, 0.8]
+      fat: [0.62, 0.7]
+      surroundings: [[0.7, 0.8], [0.05, 0.2], [0.05, 0.2], [0.6, 0.7], [0.7, 1.1]]
+      tones: [[0, 0.1], [0.6, 0.72], [0.72, 0.78], [0.76, 0.9], [0.9, 1]]
+      texture: [0, 0.02]
+      blur_mm: [0.3, 0.9]
+      noise: [0, 0.02]
 
 locator:
   coarsen: 1

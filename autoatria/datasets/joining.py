@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from autoatria.datasets.case import Case, Dataset, Labels, Numbering
 from autoatria.datasets.labels import Labelling, LabelText, is_unnamed, values_named
@@ -45,6 +45,8 @@ class Member(Record):
 
 class _Listing(Record):
     datasets: Annotated[list[object], Field(min_length=1)]
+    # The values that structures take in the joined dataset, where its members' own won't do.
+    values: dict[str, PositiveInt] = {}
 
 
 def find_datasets(roots: Sequence[Path]) -> Dataset:
@@ -54,6 +56,10 @@ def find_datasets(roots: Sequence[Path]) -> Dataset:
         return find_dataset(roots[0])
     members = [member for root in roots for member in (listed_in(root) if root in listings else [Member(path=root)])]
     joined = Dataset("joined", manifests=listings)
+    for listing in listings:
+        joined.labels |= {name: (value,) for name, value in _read(listing).values.items()}
+    if len({*joined.labels.values()}) < len(joined.labels):
+        raise UserError(listings[-1], "two structures have the same value", "Give each its own under 'values'.")
     parts = [(member, _found(member)) for member in members]
     for member, dataset in parts:
         _add(joined, member, dataset)
@@ -67,9 +73,13 @@ def find_datasets(roots: Sequence[Path]) -> Dataset:
 
 def listed_in(path: Path) -> list[Member]:
     """Read a list of datasets, whose paths start from the list's own folder."""
-    entries = checked(_Listing, read_mapping(path), path).datasets
+    entries = _read(path).datasets
     members = [checked(Member, entry if isinstance(entry, dict) else {"path": entry}, path) for entry in entries]
     return [member.replace(path=path.parent / member.path.expanduser()) for member in members]
+
+
+def _read(path: Path) -> _Listing:
+    return checked(_Listing, read_mapping(path), path)
 
 
 def _found(member: Member) -> Dataset:

@@ -1,5 +1,6 @@
 """What the planner needs to know about each case."""
 
+from collections.abc import Collection
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from autoatria.settings import Millimetres, Voxels
 from autoatria.storage import Record, Stored
 
 LayerName = Literal["ignored", "trimmed"]
+Bounds = tuple[tuple[int, int, int], tuple[int, int, int]]
 
 
 class Intensities(Record):
@@ -32,6 +34,8 @@ class StructurePrint(Record):
     # Shares of the structure's volume that each clean-up step would change.
     outside_largest_component: float
     in_holes: float
+    # Formats 1 and 2 did not record its voxel box.
+    bounds: Bounds | None = None
 
 
 class CasePrint(Stored):
@@ -48,7 +52,7 @@ class CasePrint(Stored):
     structure_intensities: list[Intensities]
     structures: dict[int, StructurePrint]
     # The voxel box around all structures, or None for an empty mask.
-    bounds: tuple[tuple[int, int, int], tuple[int, int, int]] | None
+    bounds: Bounds | None
     flags: list[str]
     # The labels of the structures that nobody has labelled in it.
     unlabelled: list[int] = []
@@ -71,6 +75,11 @@ class CasePrint(Stored):
     def box(self) -> Box:
         """This box lies around the structures, or around the scan if it has none."""
         return Box(*map(np.array, self.bounds)) if self.bounds else Box.whole(self.shape)
+
+    def box_around(self, labels: Collection[int]) -> Box:
+        """Give the box around those of the structures that it has, or else around all."""
+        bounds = [own.bounds for label, own in self.structures.items() if label in labels and own.bounds]
+        return Box(np.min(bounds, axis=0)[0], np.max(bounds, axis=0)[1]) if bounds else self.box
 
 
 class Fingerprint(Stored):

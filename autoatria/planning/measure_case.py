@@ -21,6 +21,7 @@ def fingerprint_case(name: str, key: str, scan: Scan, mask: np.ndarray) -> CaseP
             extent_mm=tuple(scan.spacing * box.shape),
             outside_largest_component=1 - pieces(inside)[1].max() / voxels,
             in_holes=np.count_nonzero(filled(inside) & (mask[box.slices] == 0)) / voxels,
+            bounds=(tuple(box.low.tolist()), tuple(box.high.tolist())),
         )
     outer = Box.bounding(mask)
     labelled = [voxels[outer.slices][mask[outer.slices] > 0] for voxels in scan.channels] if outer else []

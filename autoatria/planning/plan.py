@@ -38,6 +38,8 @@ class Structure(Record):
     largest_ml: float
     # Whether the training masks have it in parts, as with separate veins.
     several_pieces: bool = False
+    # An extra structure is learned, but does not size or place the cuboid, and is written only when asked for.
+    is_extra: bool = False
     clean_up: CleanUp
 
 
@@ -92,6 +94,12 @@ class Plan(Stored):
     # In a merge of models that all say so, voxels that two of them claim get a label of their own.
     mark_overlap: bool = False
 
+    @model_validator(mode="after")
+    def _has_a_main_structure(self) -> Self:
+        if not self.main:
+            raise ValueError("at least one structure must have is_extra: false")
+        return self
+
     @property
     def stages(self) -> dict[Literal["locator", "roi"], Stage]:
         return {"locator": self.locator, "roi": self.roi} if self.locator else {"roi": self.roi}
@@ -99,6 +107,11 @@ class Plan(Stored):
     @property
     def labels(self) -> dict[str, tuple[int, ...]]:
         return {structure.name: (structure.label, *structure.merged) for structure in self.structures}
+
+    @property
+    def main(self) -> dict[int, Structure]:
+        """These are the structures that are not extra, each under its class in the networks' output."""
+        return {index: own for index, own in enumerate(self.structures, 1) if not own.is_extra}
 
     @property
     def names(self) -> dict[int, str]:

@@ -8,10 +8,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from autoatria.datasets.case import Labels
 from autoatria.datasets.labels import LabelText
 from autoatria.errors import UserError
 from autoatria.geometry.grid import triple
 from autoatria.planning.fingerprint import CasePrint, Fingerprint
+from autoatria.planning.picking import picked
 from autoatria.planning.plan import CleanUp, Fit, Plan, Stage, Structure
 from autoatria.planning.topology import coarsened, fixed_stage, lay_out
 from autoatria.scans.location import Centre
@@ -54,6 +56,7 @@ class PlannerSettings(InputSettings, WorkerSettings):
     """`planners/default.yaml` explains each setting."""
 
     labels: LabelText | None
+    main: LabelText | None
     modality: Annotated[Literal["auto", "mri", "ct"], AnyCase]
     clahe: bool
     z_score_over: Annotated[Literal["crop", "scan"], AnyCase]
@@ -87,7 +90,9 @@ class Planner:
         self.reasons: list[str] = []
         self.cases = self.fingerprint.cases
         self.labelled = [case for case in self.cases if case.bounds]
-        self.extents = np.array([np.multiply(case.box.shape, case.spacing) for case in self.labelled])
+        known: Labels = {name: (label,) for label, name in self.fingerprint.names.items()}
+        self.main = [label for (label,) in picked(known, self.settings.main, "main").values()]
+        self.extents = np.array([np.multiply(own.box_around(self.main).shape, own.spacing) for own in self.labelled])
         # Scans say what the model will meet. Masks without them stand in only where there are none.
         self.scans = [case for case in self.cases if not case.is_painted]
         self.sizes = np.array([self._field_of_view(case) for case in self.cases])
@@ -220,6 +225,7 @@ class Planner:
             smallest_ml=round(min(volumes), 4),
             largest_ml=round(max(volumes), 4),
             several_pieces=any(one.outside_largest_component > rule.tolerance for one in found),
+            is_extra=label not in self.main,
             clean_up=CleanUp(**steps, opening_radius=rule.opening_radius),
         )
 

@@ -3,7 +3,7 @@
 The cascade takes readings of each structure. Their limits are what the same model read in cross-validation.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -100,8 +100,8 @@ def scan_flags(scan: Scan, plan: Plan, quality: Quality | None) -> Iterator[Flag
         yield Flag.of("no_limits")
 
 
-def mask_flags(plan: Plan, readings: Readings, quality: Quality | None) -> Iterator[Flag]:
-    for structure in plan.structures:
+def mask_flags(structures: Iterable[Structure], readings: Readings, quality: Quality | None) -> Iterator[Flag]:
+    for structure in structures:
         if structure.name in readings:
             limits = quality.structures.get(structure.name) if quality else None
             yield from _structure_flags(structure, readings[structure.name], limits)

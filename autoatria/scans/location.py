@@ -1,5 +1,6 @@
 """Where in a scan its structures are."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,6 +17,11 @@ class Location:
 
     classes: np.ndarray
     spacing: np.ndarray
+
+    def of_only(self, classes: Collection[int]) -> "Location":
+        """Keep these classes, unless it has none of them: any other still says roughly where to look."""
+        kept = self.classes * np.isin(self.classes, [*classes])
+        return Location(kept, self.spacing) if kept.any() else self
 
     def box(self, spacing: tuple[float, ...]) -> Box | None:
         """Give the box around all structures on the lattice of another spacing."""

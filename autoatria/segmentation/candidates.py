@@ -63,13 +63,13 @@ def misfit(result: Result, plan: Plan) -> float:
     or too tall for the model's cuboid, or outside the volumes that it knows.
     """
     each = []
-    for structure in plan.structures:
+    for structure in plan.main.values():
         if (own := result.readings.get(structure.name)) is None:
             each.append(_NOTHING_FOUND)
             continue
         outside = max(structure.smallest_ml / own["volume_ml"], own["volume_ml"] / max(structure.largest_ml, 1e-6), 1)
         # Doubt lies along the border, so its share falls as a structure grows. Times the width, it is a thickness.
         each.append(max(own["doubt"], 1e-6) * (own["volume_ml"] * outside) ** (1 / 3))
-    box = Box.bounding(result.labels)
+    box = Box.bounding(np.isin(result.labels, [own.label for own in plan.main.values()]))
     stretch = np.multiply(box.shape, result.scan.spacing) / plan.roi.size_mm if box else np.ones(3)
     return math.prod(each) ** (1 / len(each)) * float(stretch.max() / stretch.min())

@@ -10,7 +10,7 @@ from autoatria.geometry.box import Box
 from autoatria.geometry.resample import resample
 from autoatria.models.folder import ModelFolder
 from autoatria.models.manifest import FoldName
-from autoatria.planning.plan import Plan, Stage
+from autoatria.planning.plan import Plan, Stage, Structure
 from autoatria.quality.limits import Quality, is_far_larger, mask_flags, scan_flags
 from autoatria.quality.readings import contrast_readings, ensemble_readings, locator_readings, shape_readings
 from autoatria.result import Readings, Result
@@ -25,6 +25,8 @@ from autoatria.settings import Millimetres
 
 # Networks grow timid near their window's edge, so coming this close counts as being clipped.
 _EDGE_VOXELS = 2
+# This much more is kept of the extra structures, which show where the main ones open.
+_NEIGHBOUR_VOXELS = 2
 # In cuboids along each axis.
 _CLOSE_CROP = 1.5
 
@@ -39,6 +41,8 @@ class Cascade:
     quality: Quality | None = None
     # The locator that fine-tuning kept, and the largest field of view that it knows.
     wide: tuple[Ensemble, Millimetres] | None = None
+    # Whether its window takes in the extra structures too.
+    takes_extras: bool = False
 
     @classmethod
     def load(
@@ -54,19 +58,22 @@ class Cascade:
     def has_limits(self) -> bool:
         return bool(self.quality and self.quality.structures)
 
+    @property
+    def sought(self) -> dict[int, Structure]:
+        """These are the structures that it must find whole, each under its class in the networks' output."""
+        return dict(enumerate(self.plan.structures, 1)) if self.takes_extras else self.plan.main
+
     def suited_to(self, scan: Scan) -> "Cascade":
         """Put the kept locator in charge of a scan that is far larger than any that the model was fine-tuned on."""
         if not (self.wide and is_far_larger(scan.size_mm, self.plan)):
             return self
         locator, largest_mm = self.wide
-        return Cascade(self.plan.replace(largest_scan_mm=largest_mm), locator, self.roi, self.quality)
+        return replace(self, plan=self.plan.replace(largest_scan_mm=largest_mm), locator=locator, wide=None)
 
     def first_fold(self) -> "Cascade":
         """Make a quick stand-in, for comparing ways to read one scan."""
         locator, wide = self.locator and self.locator.first_fold(), self.wide
-        return Cascade(
-            self.plan, locator, self.roi.first_fold(), self.quality, wide and (wide[0].first_fold(), wide[1])
-        )
+        return replace(self, locator=locator, roi=self.roi.first_fold(), wide=wide and (wide[0].first_fold(), wide[1]))
 
     def segment(self, scan: Scan, given: Location | None = None) -> Result:
         """Segment a scan in the geometry that it has. `given` stands in for the locator."""
@@ -84,7 +91,11 @@ class Cascade:
         is_small = np.less_equal(extent.shape, np.multiply(grid.shape, _CLOSE_CROP)).all()
         is_unplaced = self.locator and location and is_small and not location.classes.any()
         if location and not is_unplaced:
-            box, centre_mm = location.box(grid.spacing), location.centre_mm(self.plan.centre)
+            main = self._among(location, self.plan.main, given)
+            box, centre_mm = (
+                self._among(location, self.sought, given).box(grid.spacing),
+                main.centre_mm(self.plan.centre),
+            )
             if box is None or centre_mm is None:
                 nothing = Result.of_mask(scan, self.plan.labels, np.zeros((1, 1, 1), np.uint8))
                 return self._judged(replace(nothing, confidence=np.ones((1, 1, 1)), location=location))
@@ -97,7 +108,7 @@ class Cascade:
             resample(plane, step, box, start=region.low, engine=self.roi.engine) for plane in probabilities
         )
         classes = clean_up(classes, self.plan.structures)
-        for index, name in enumerate(self.plan.names.values(), 1):
+        for index, name in ((index, own.name) for index, own in self.sought.items()):
             if not (inside := classes == index).any():
                 del readings[name]
                 continue
@@ -107,9 +118,18 @@ class Cascade:
         labels = np.array([0, *self.plan.names], np.min_scalar_type(max(self.plan.names)))[classes]
         return self._judged(Result(scan, self.plan.labels, labels, box, confidence, location, readings))
 
+    @staticmethod
+    def _among(location: Location, structures: dict[int, Structure], given: Location | None) -> Location:
+        """A reference that is given holds the structures' labels, where the locator gives their classes."""
+        return location.of_only([own.label for own in structures.values()] if given else structures)
+
     def _judged(self, result: Result) -> Result:
         scan, plan, quality = result.scan, self.plan, self.quality
-        flags = (*scan.flags, *scan_flags(scan, plan, quality), *mask_flags(plan, result.readings, quality))
+        flags = (
+            *scan.flags,
+            *scan_flags(scan, plan, quality),
+            *mask_flags(self.sought.values(), result.readings, quality),
+        )
         return replace(result, remarks=flags)
 
     def _unclipped(self, scan: Scan, grid: Stage, cuboid: Box, found: Box) -> tuple[np.ndarray, Box, Readings]:
@@ -125,7 +145,7 @@ class Cascade:
             )
             mean, mean_square = moments[:, :, *inside.within(window)]
             classes = clean_up(_likeliest(mean)[0], self.plan.structures)
-            body = Box.bounding(classes)
+            body = Box.bounding(np.isin(classes, [*self.sought]))
             near = body.shifted(inside.low).grown(_EDGE_VOXELS, _EDGE_VOXELS) if body else inside
             below = (near.low < window.low) & (window.low > extent.low)
             above = (near.high > window.high) & (window.high < extent.high)
@@ -134,11 +154,13 @@ class Cascade:
             window = window.grown(below * growth, above * growth)
             growth = growth * 2
         readings = {
-            name: ensemble_readings(mean[index], mean_square[index], len(self.roi.networks))
+            own.name: ensemble_readings(mean[index], mean_square[index], len(self.roi.networks))
             | contrast_readings(image[0][inside.within(window)], classes == index)
-            for index, name in enumerate(self.plan.names.values(), 1)
+            for index, own in self.sought.items()
         }
-        return mean[:, *(near & inside).within(inside)], near & inside, readings
+        margin = _NEIGHBOUR_VOXELS if len(self.sought) < len(self.plan.structures) else 0
+        region = near.grown(margin, margin) & inside
+        return mean[:, *region.within(inside)], region, readings
 
 
 def _part_of(image: np.ndarray, tile: Box) -> np.ndarray:

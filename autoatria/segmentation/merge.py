@@ -28,6 +28,8 @@ class Merger:
     # For each model: its own label -> the merged one.
     values: list[dict[int, int]]
     overlap: int | None
+    # The names of the structures that are written only when asked for.
+    extras: list[str]
 
     @classmethod
     def of(cls, plans: Sequence[Plan]) -> "Merger":
@@ -37,15 +39,17 @@ class Merger:
         renumber = marks_overlap or len({*labels}) < len(labels)
         structures: Labels = {}
         values: list[dict[int, int]] = [{} for _ in plans]
+        extras = []
         for plan, own in zip(plans, values):
-            for name, (label, *merged) in plan.labels.items():
+            for structure, (name, (label, *merged)) in zip(plan.structures, plan.labels.items()):
                 own[label] = len(structures) + 1 if renumber else label
                 name = default_name(own[label]) if name == default_name(label) else name
                 if name in structures:
                     raise UserError("-m", f"two of the models segment {name}", "Give each structure's model once.")
                 structures[name] = (own[label],) if renumber else (label, *(v for v in merged if v not in labels))
+                extras += [name] if structure.is_extra else []
         overlap = len(structures) + 1 if marks_overlap else None
-        return cls(structures | ({"overlap": (overlap,)} if overlap else {}), values, overlap)
+        return cls(structures | ({"overlap": (overlap,)} if overlap else {}), values, overlap, extras)
 
     def merge(self, results: Sequence[Result]) -> Result:
         """A voxel that two models claim goes to the surer one, unless overlap is marked."""
@@ -69,4 +73,5 @@ class Merger:
         remarks = [flag for result in results for flag in result.remarks]
         distinct = tuple(flag for index, flag in enumerate(remarks) if flag not in remarks[:index])
         readings = {name: own for result in results for name, own in result.readings.items()}
-        return Result(results[0].scan, self.structures, labels, box, confidence, None, readings, distinct)
+        expected = {name: own for result in results for name, own in result.expected_dice.items()}
+        return Result(results[0].scan, self.structures, labels, box, confidence, None, readings, expected, distinct)

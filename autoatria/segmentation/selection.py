@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from autoatria.datasets.case import Case, Labels
-from autoatria.datasets.labels import values_named
+from autoatria.datasets.case import Case
 from autoatria.errors import CommandError, UserError
 from autoatria.models.folder import ModelFolder
 from autoatria.models.manifest import Folds
+from autoatria.planning.picking import picked
 from autoatria.runtime.choice import choose_runtime, is_small
 from autoatria.segmentation.cascade import Cascade
 from autoatria.segmentation.merge import Merger
@@ -31,7 +31,10 @@ class Selection:
         if len({len(plan.channels) for plan in self.plans}) > 1:
             raise UserError("-m", "the models take different numbers of channels", "Predict with each on its own.")
         self.channels = self.plans[0].channels
-        self.structures = _picked(Merger.of(self.plans).structures, settings.labels)
+        merger = Merger.of(self.plans)
+        main = {name: values for name, values in merger.structures.items() if name not in merger.extras}
+        self.structures = picked(merger.structures, settings.labels, "labels") if settings.labels else main
+        self.wants_extras = any(name in merger.extras for name in self.structures)
         self.corrections = [known for plan in self.plans for known in plan.corrections]
         # How many folds may run side by side in one process.
         self.threads = cores()
@@ -68,13 +71,3 @@ class Selection:
     @property
     def _pairs(self) -> list[tuple[ModelFolder, Folds]]:
         return list(zip(self.models, self.folds))
-
-
-def _picked(structures: Labels, text: str | None) -> Labels:
-    if not text or text.strip().lower() == "all":
-        return structures
-    wanted = {name.strip(): values_named(name.strip(), structures) for name in text.split(",")}
-    if unknown := [name for name, values in wanted.items() if not values]:
-        remedy = f"Name some of {', '.join(structures)}, or set labels=all."
-        raise UserError(f"labels={text}", f"the model has no '{unknown[0]}'", remedy)
-    return {name: values for name, values in structures.items() if values in wanted.values()}

@@ -29,6 +29,8 @@ class Example:
     grid: Stage
     stored: Box
     structures: Box
+    # Around each of the main structures that it has.
+    main: list[Box]
     # What the network would be shown in prediction: the cuboid, or the whole scan.
     focus: Box
 
@@ -55,31 +57,33 @@ class Examples:
         self._room = device.free_bytes() * _DEVICE_MEMORY_SHARE
 
     def crop(self, example: Example, box: Box) -> torch.Tensor:
-        """Give float32 channels over `box`, which lies inside `example.stored`."""
+        """Give float16 channels over `box`, which lies inside `example.stored`."""
         region, key = (slice(None), *box.within(example.stored)), example.case.key
         if key not in self._resident:
             stored = self._stored(example)
             if stored.nbytes > self._room:
-                return torch.from_numpy(np.array(stored[region])).to(self.device.where, non_blocking=True).float()
+                return torch.from_numpy(np.array(stored[region])).to(self.device.where, non_blocking=True)
             self._room -= stored.nbytes
             self._resident[key] = torch.from_numpy(np.array(stored)).to(self.device.where)
-        return self._resident[key][region].float()
+        return self._resident[key][region]
 
     def _example(self, case: CasePrint, centre_mm: np.ndarray | None) -> Example:
         grid = self.grid.fitted(case.spacing, case.shape)
         factor = np.divide(case.spacing, grid.spacing)
         extent, structures = Box.whole(case.shape).scaled(factor), case.box.scaled(factor)
+        labels = [own.label for own in self.plan.main.values()]
+        main = [case.box_around([label]).scaled(factor) for label in labels if label in case.structures]
         if case.is_painted:
             # Its surroundings are painted too, as far as any sample reaches.
-            return Example(
-                case, grid, structures.grown(1, 1) & extent, structures, Box.around(structures.centre, grid.shape)
-            )
-        if centre_mm is None:
-            focus = Box.around(extent.centre, grid.shape) if grid.fit == "crop" else extent
-            return Example(case, grid, extent, structures, focus)
-        cuboid = Box.around(centre_mm / grid.spacing, grid.shape)
-        extra = np.ceil(np.multiply(grid.shape, _SURROUNDINGS)).astype(int)
-        return Example(case, grid, (cuboid | structures).grown(extra, extra) & extent, structures, cuboid)
+            stored = structures.grown(1, 1) & extent
+            focus = Box.around(case.box_around(labels).scaled(factor).centre, grid.shape)
+        elif centre_mm is None:
+            stored, focus = extent, Box.around(extent.centre, grid.shape) if grid.fit == "crop" else extent
+        else:
+            focus = Box.around(centre_mm / grid.spacing, grid.shape)
+            extra = np.ceil(np.multiply(grid.shape, _SURROUNDINGS)).astype(int)
+            stored = (focus | structures).grown(extra, extra) & extent
+        return Example(case, grid, stored, structures, main or [structures], focus)
 
     def _stored(self, example: Example) -> np.ndarray:
         boxes = str((example.stored.slices, example.focus.slices))

@@ -30,6 +30,7 @@ class Learner:
         """Learn from a batch, and give the loss and each structure's soft Dice without waiting for the device."""
         with self.device.autocast():
             logits = self.forward(images)
+        logits, targets = (_thinned(whole, self.recipe.loss_every) for whole in (logits, targets))
         comparison = Comparison(*self._labelled(logits, targets), self.team.pool)
         loss = total_loss(comparison, self.recipe.loss)
         self.scaler.scale(loss).backward()
@@ -106,3 +107,8 @@ class Learner:
                 # Fused optimisers need each moment laid out in memory as its weights are.
                 like = torch.empty_like(weights) if tensor.shape == weights.shape else tensor.to(weights.device)
                 optimiser.state[weights][slot] = like.copy_(tensor)
+
+
+def _thinned(batch: Tensor, every: int) -> Tensor:
+    """Keep every nth voxel. Neighbours say much the same, and with many classes the loss is dear."""
+    return batch if every == 1 else batch.flatten(2)[:, :, ::every, None, None].contiguous()

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -18,13 +16,11 @@ from pydantic import (
 )
 
 from autoatria.cluster import Slurm
-from autoatria.datasets.labels import is_same_name
 from autoatria.errors import UserError
 from autoatria.models.manifest import Folds, StageName
 from autoatria.networks.spec import Architecture
 from autoatria.settings import (
     AnyCase,
-    Commas,
     DeviceNames,
     Fraction,
     Precision,
@@ -35,6 +31,7 @@ from autoatria.settings import (
 )
 from autoatria.storage import Record
 from autoatria.training.losses import TERMS
+from autoatria.training.styles import Painting
 
 
 class _Weights(Record):
@@ -62,54 +59,12 @@ class OptimiserRecipe(Record):
 class Augmentation(Record):
     rotation: Annotated[float, Field(ge=0, le=180)]
     scaling: Fraction
+    other_sizes: Fraction
     elastic: Fraction
     shift: NonNegativeFloat
     mirror: bool
     intensity: Annotated[float, Field(ge=0, le=3)]
     other_scanners: Fraction
-
-
-Span = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], Commas, AfterValidator(lambda ends: tuple(sorted(ends)))]
-
-
-def _at_commas(value: object) -> object:
-    return value.split(",") if isinstance(value, str) else value
-
-
-class Look(Record):
-    """A look says how a structure is painted. Each value is drawn from its span, anew for each sample."""
-
-    inside: Span
-    wall: Span
-    wall_mm: Span
-
-
-class OwnLook(Record):
-    """This is what differs for one structure from the look of all others."""
-
-    inside: Span | None = None
-    wall: Span | None = None
-    wall_mm: Span | None = None
-
-
-class Painting(Record):
-    share: Annotated[float, Field(gt=0, lt=1)] | None
-    look: Look
-    structures: dict[str, OwnLook]
-    joined: Annotated[list[Annotated[str, Field(pattern=r"^[^+]+\+[^+]+$")]], BeforeValidator(_at_commas)]
-    patchy_walls: Fraction
-    patches: Span
-    fat: Span
-    fat_mm: Span
-    surroundings: Annotated[list[Span], Field(min_length=1)]
-    vessels: NonNegativeInt
-    texture: Span
-    blur_mm: Span
-    noise: Span
-
-    def look_of(self, name: str) -> Look:
-        own = next((look for key, look in self.structures.items() if is_same_name(key, name)), OwnLook())
-        return self.look.replace(**own.model_dump(exclude_none=True))
 
 
 class MonitorRecipe(Record):
@@ -132,9 +87,16 @@ class StageRecipe(Record):
     tuning: Annotated[Literal["deep", "shallow"], AnyCase]
     monitor: MonitorRecipe
     loss: LossWeights  # type: ignore[valid-type]
+    loss_every: PositiveInt
     optimiser: OptimiserRecipe
     augmentation: Augmentation
     painting: Painting
+
+    @model_validator(mode="after")
+    def _contours_are_whole(self) -> Self:
+        if self.loss_every > 1 and dict(self.loss)["contour"]:
+            raise ValueError("the contour loss needs every voxel, so set loss_every=1")
+        return self
 
 
 class Recipe(Record):

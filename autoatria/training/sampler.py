@@ -1,6 +1,8 @@
 """Training batches. A batch depends only on the seed and its step, so a resumed run sees the same ones."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import torch
@@ -17,6 +19,8 @@ from autoatria.training.warp import plain_lattice, random_lattice, warp
 
 # Without a locator the cuboid sits on the scan's centre, and scans differ in how they are framed.
 _UNLOCATED_JITTER = 0.06
+# The share of samples that leave the cuboid, so that extra structures are learned whole.
+_AMONG_EXTRAS = 0.2
 _UNLABELLED = -1
 # A voxel with more than this share of ignored ones in it may hide a structure's edge.
 _TOUCHED = 0.1
@@ -36,8 +40,10 @@ class Sampler:
         kinds = [[own for own in examples.items if own.case.is_painted == is_painted] for is_painted in (False, True)]
         self.pools = kinds if recipe.painting.share and all(kinds) else [examples.items]
         self.intensity = IntensityAugmentation(recipe.augmentation.intensity)
-        is_z_scored = all(not own.hounsfield and own.z_score_over == "crop" for own in examples.plan.channels)
-        self.other_scanners = recipe.augmentation.other_scanners * min(recipe.augmentation.intensity, 1) * is_z_scored
+        self.is_z_scored = all(not own.hounsfield and own.z_score_over == "crop" for own in examples.plan.channels)
+        strength = min(recipe.augmentation.intensity, 1) * self.is_z_scored
+        self.other_scanners = recipe.augmentation.other_scanners * strength
+        self.has_extras = len(examples.plan.main) < len(examples.plan.structures)
 
     def batch(self, step: int) -> tuple[Tensor, Tensor]:
         """Give a step's images, and each structure's share of every voxel, or -1 where it is unlabelled.
@@ -66,39 +72,57 @@ class Sampler:
     def _sample(self, number: int) -> tuple[Tensor, Tensor]:
         example = self._example(number)
         random = np.random.default_rng([*self.seed, 1, number])
-        # batchgenerators, noise and dropout draw from the global generators.
+        # batchgenerators, noise and dropout draw from the global generators, which a GPU has too.
         np.random.seed(random.integers(2**32))
-        torch.default_generator.manual_seed(int(random.integers(2**32)))
-        lattice = random_lattice(self.shape, example.grid, self.recipe.augmentation, random)
-        centre = self._centre(example, random)
-        image, target = self._cut(example, lattice + centre, random)
+        torch.manual_seed(int(random.integers(2**32)))
+        zoom = self._zoom(example, random)
+        lattice = random_lattice(self.shape, example.grid, self.recipe.augmentation, random) / zoom
+        centre = self._centre(example, zoom, random)
+        image, target = self._cut(example, lattice + centre, random, self.recipe.painting.over_scans)
         if self.other_scanners and random.random() < self.other_scanners:
-            return self._from_elsewhere(image, target, example.structures, centre, random)
+            # A scan may be cropped around one structure, and cut off the others.
+            boxes = example.main
+            kept = reduce(or_, boxes if len(boxes) == 1 or random.random() < 0.5 else [random.choice(np.array(boxes))])
+            kept = Box.around((kept.centre - centre) * zoom + np.divide(self.shape, 2), np.multiply(kept.shape, zoom))
+            return self._from_elsewhere(image, target, kept, random)
         return self.intensity(image, random), target
 
+    def _zoom(self, example: Example, random: np.random.Generator) -> float:
+        """Draw how much a sample is enlarged, so that its structures take the size that they have in another case."""
+        share = self.recipe.augmentation.other_sizes
+        if not share or random.random() >= share:
+            return 1
+        own, other = example.case.structures, self.examples.items[random.integers(len(self.examples.items))].case
+        both = [(own[label].volume_ml, theirs.volume_ml) for label, theirs in other.structures.items() if label in own]
+        return float(np.divide(*np.sum(both, axis=0)) ** (-1 / 3)) if both else 1
+
     def _from_elsewhere(
-        self, image: Tensor, target: Tensor, structures: Box, centre: np.ndarray, random: np.random.Generator
+        self, image: Tensor, target: Tensor, kept: Box, random: np.random.Generator
     ) -> tuple[Tensor, Tensor]:
         """Show a sample as prediction would meet a scan of another kind: z-scored over what it covers, zero beyond."""
-        view = smaller_view(self.shape, structures.shifted(-Box.around(centre, self.shape).low), random)
-        inside = (slice(None), *view.slices)
-        cut_image, cut_target = torch.zeros_like(image), torch.zeros_like(target)
-        cut_image[inside] = self.intensity(z_scored(as_another_scanner(image[inside], random)), random)
+        inside = (slice(None), *smaller_view(self.shape, kept, random).slices)
+        cut_image, cut_target, covered = torch.zeros_like(image), torch.zeros_like(target), image[inside] != 0
+        other = z_scored(as_another_scanner(image[inside], random), covered)
+        cut_image[inside] = self.intensity(other, random) * covered
         cut_target[inside] = target[inside]
         return cut_image, cut_target
 
-    def _cut(self, example: Example, lattice: np.ndarray, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def _cut(
+        self, example: Example, lattice: np.ndarray, random: np.random.Generator, painted_over: float = 0
+    ) -> tuple[Tensor, Tensor]:
         corners = lattice.reshape(-1, 3)
         reach = Box(np.floor(corners.min(axis=0)).astype(int), np.ceil(corners.max(axis=0)).astype(int))
         needed = reach.grown(1, 1) & example.stored
         needed = example.stored if 0 in needed.shape else needed
         sample = warp(self.examples.crop(example, needed), lattice - needed.low, self.shape)
-        case, plan = example.case, self.examples.plan
+        case, plan, spacing = example.case, self.examples.plan, example.grid.spacing
         image, target, layers = sample.split([len(case.limits), len(plan.structures), len(case.layers)])
         marks = dict(zip(case.layers, layers))
-        if case.is_painted:
+        if case.is_painted or (painted_over and self.is_z_scored and random.random() < painted_over):
             shares = torch.cat([target, marks.get("trimmed", torch.zeros_like(target[0]))[None]])
-            image = z_scored(torch.stack([self.painter(shares, example.grid.spacing, random) for _ in plan.channels]))
+            scans = [None for _ in plan.channels] if case.is_painted else [*_from_air_to_blood(image, target)]
+            painted, shares = self.painter(shares, spacing, random, scans)
+            image, target = z_scored(painted, None if case.is_painted else image != 0), shares[:-1]
         for share, label in zip(target, plan.names):
             if label in case.unlabelled:
                 share.fill_(_UNLABELLED)
@@ -106,11 +130,20 @@ class Sampler:
             target = target.masked_fill(marks["ignored"] > _TOUCHED, _UNLABELLED)
         return image, target
 
-    def _centre(self, example: Example, random: np.random.Generator) -> np.ndarray:
-        shift = self.recipe.augmentation.shift
+    def _centre(self, example: Example, zoom: float, random: np.random.Generator) -> np.ndarray:
+        shift, structures = self.recipe.augmentation.shift, example.structures
         if self.examples.whole_scans and example.grid.fit == "resample" and shift and random.random() < 0.5:
             # The locator must find the structures anywhere in its view, not just where they usually are.
-            return example.structures.centre + random.uniform(-0.3, 0.3, 3) * self.shape * shift
+            return structures.centre + random.uniform(-0.3, 0.3, 3) * self.shape * shift / zoom
+        if self.has_extras and random.random() < _AMONG_EXTRAS:
+            return structures.centre + random.uniform(-0.3, 0.3, 3) * structures.shape
         slack = np.maximum(np.subtract(example.focus.shape, self.shape), 0) / 2
-        centre = example.focus.centre + random.uniform(-slack, slack) + random.normal(0, self.jitter)
+        centre = example.focus.centre + random.uniform(-slack, slack) + random.normal(0, self.jitter) / zoom
         return Box.around(centre, self.shape).centre
+
+
+def _from_air_to_blood(image: Tensor, target: Tensor) -> Tensor:
+    """Scale each channel so that its darkest is 0 and the structures' mean is 1."""
+    lifted, inside = image - image.amin((1, 2, 3), keepdim=True), target.sum(0)
+    level = (lifted * inside).sum((1, 2, 3), keepdim=True) / inside.sum().clamp(min=1)
+    return lifted / level.clamp(min=1)

@@ -32,14 +32,19 @@ def smaller_view(shape: tuple[int, ...], structures: Box, random: np.random.Gene
     return kept.grown(below, above) & whole
 
 
-def z_scored(image: Tensor) -> Tensor:
-    mean = image.mean((1, 2, 3), keepdim=True)
-    centred = image - mean
-    return centred.div_(_root_mean_square(centred) + 1e-3)
+def z_scored(image: Tensor, covered: Tensor | None = None) -> Tensor:
+    """Scale each channel over the voxels that the scan covers, and leave the others at zero."""
+    if covered is None:
+        centred = image - _mean(image)
+        return centred.div_(_mean(centred.square()).sqrt() + 1e-3)
+    weights = covered.float()
+    share = _mean(weights).clamp(min=1e-6)
+    centred = (image - _mean(image * weights) / share).mul_(weights)
+    return centred.div_((_mean(centred.square()) / share).sqrt() + 1e-3)
 
 
-def _root_mean_square(image: Tensor) -> Tensor:
-    return image.square().mean((1, 2, 3), keepdim=True).sqrt()
+def _mean(image: Tensor) -> Tensor:
+    return image.mean((1, 2, 3), keepdim=True)
 
 
 def _other_contrast(image: Tensor, random: np.random.Generator) -> Tensor:

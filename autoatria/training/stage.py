@@ -184,13 +184,15 @@ class StageRun:
         is_used = with_locator and is_trained and (is_asked or job.prepared.is_partial)
         finder = Ensemble.load(job.model, [self.fold], "locator", TorchRuntime(job.device)) if is_used else None
 
+        main = [structure.label for structure in plan.main.values()]
+
         def centre_mm(case: CasePrint) -> np.ndarray:
             centre = None
-            # Prediction centres the cuboid on all structures, and a partly labelled mask does not show where that is.
-            if finder and (is_asked or case.unlabelled) and not case.is_painted:
-                centre = locate(cache.scan(case), plan, finder).centre_mm(plan.centre)
+            # Prediction centres the cuboid on the main structures, and a partly labelled mask may not show where.
+            if finder and (is_asked or {*case.unlabelled} & {*main}) and not case.is_painted:
+                centre = locate(cache.scan(case), plan, finder).of_only(plan.main).centre_mm(plan.centre)
             if centre is None and plan.centre == "barycentre":
-                centre = Location(cache.read(case, "mask"), np.array(case.spacing)).centre_mm(plan.centre)
-            return case.box.centre * case.spacing if centre is None else centre
+                centre = Location(cache.read(case, "mask"), np.array(case.spacing)).of_only(main).centre_mm(plan.centre)
+            return case.box_around(main).centre * case.spacing if centre is None else centre
 
         return centre_mm

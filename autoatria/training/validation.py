@@ -62,7 +62,7 @@ def validate(
         for done, case in enumerate(cases, 1):
             reference = Location(cache.read(case, "mask"), np.array(case.spacing))
             scan = cache.scan(case)
-            result = pipeline.segment(scan, [cascade], reference if crop_given else None)
+            result = pipeline.segment(scan, [cascade], reference if crop_given else None, extras=True)
             predicted = result.stored_mask()
             if "ignored" in case.layers:
                 predicted[cache.read(case, "ignored")] = 0
@@ -81,7 +81,8 @@ def validate(
 def _placement(found: Location, reference: Location, plan: Plan) -> Placement:
     inside = found.classes > 0
     expected = resample(reference.classes > 0, found.spacing / reference.spacing, Box.whole(inside.shape)) >= 0.5
-    centre, true_centre = found.centre_mm(plan.centre), reference.centre_mm(plan.centre)
+    centre = found.of_only(plan.main).centre_mm(plan.centre)
+    true_centre = reference.of_only([own.label for own in plan.main.values()]).centre_mm(plan.centre)
     return Placement(
         dice=2 * np.count_nonzero(inside & expected) / max(int(inside.sum() + expected.sum()), 1),
         offset_mm=None if centre is None or true_centre is None else tuple(centre - true_centre),

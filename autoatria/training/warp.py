@@ -45,7 +45,7 @@ def warp(source: Tensor, lattice: np.ndarray, shape: tuple[int, ...]) -> Tensor:
     On a CPU, grid_sample is ten times faster in 2D than in 3D. So the source's planes are laid end to end as
     one tall picture, and each point is read in the two planes beside it.
     """
-    padded = functional.pad(source, (0, 0, 1, 1, 1, 1))
+    padded = functional.pad(source, (0, 0, 1, 1, 1, 1)).float()
     _, planes, rows, columns = padded.shape
     knots = torch.from_numpy(np.moveaxis(lattice, -1, 0).astype(np.float32)).to(source.device, non_blocking=True)
     plane, row, column = stretched(knots, shape)

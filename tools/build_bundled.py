@@ -1,0 +1,111 @@
+"""Build the bundled model from public data, in rounds that each start from the one before.
+
+python tools/build_bundled.py HEART HVSMR MAPS SCRATCH --budgets 20m,35m,45m
+
+HEART is the Decathlon's Task02_Heart. HVSMR is HVSMR-2.0's scans with their labels. MAPS holds whole-heart label maps
+with HVSMR's values, named hvsmr_patN and toronto_N. Heart labels only the left atrium, so after each round the model
+labels the other structures in Heart's training scans for the next. Run it again with more budgets to add rounds.
+"""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from autoatria import load_model
+from autoatria.datasets.labels import Labelling
+from autoatria.datasets.layouts import find_dataset
+from autoatria.datasets.splits import Fold
+from autoatria.io.itk import to_image
+from autoatria.io.nifti import write_nifti
+from autoatria.io.volume import Volume
+from autoatria.planning.work import WorkFolder
+from autoatria.scans.loading import load_labelled
+from autoatria.scans.true_geometry import InputSettings
+
+OURS = {"LA": 1, "RA": 2, "LV": 3, "RV": 4, "aorta": 5, "PA": 6, "SVC": 7, "IVC": 8}
+HVSMRS = OURS | {"LA": 3, "RA": 4, "LV": 1, "RV": 2}
+# No round trains on these, as scan or as map: Heart's fold 0, and the children whose chambers lie as usual.
+HELD_OUT_ADULTS = ["la_004", "la_005", "la_007", "la_026"]
+HELD_OUT_CHILDREN = ["pat22", "pat25", "pat28", "pat55"]
+# The other children with two atria, each on its usual side. The ventricles of the last four have swapped places.
+CHILDREN = ["pat44", "pat46", "pat4", "pat36", "pat41", "pat42"]
+USUAL_HEARTS = [0, 1, 2, 3, 5, 6, 7, 8, 10, 11, 12, 13, 14, 15, 17, 18, 19, 23, 26, 27, 29, 34, 51, 53]
+
+
+def autoatria(*arguments):
+    subprocess.run([sys.executable, "-m", "autoatria", *map(str, arguments)], check=True)
+
+
+def listing(options, model_labelled):
+    heart, maps = {"path": str(options.heart), "labels": "LA:1"}, {"path": str(options.maps), "masks_only": True}
+    adults = [heart]
+    if model_labelled:
+        adults = [
+            {"path": str(model_labelled), "labels": OURS, "model_labelled": True},
+            heart | {"cases": HELD_OUT_ADULTS},
+        ]
+    # These sets follow the veins much further than Heart does, and Toronto's RA takes in the venae cavae.
+    whole = {"labels": HVSMRS, "trim": ["LA"]}
+    swapped = {"LV": CHILDREN[2:], "RV": CHILDREN[2:]}
+    return {
+        "values": OURS,
+        "datasets": [
+            *adults,
+            whole | {"path": str(options.hvsmr), "cases": CHILDREN + HELD_OUT_CHILDREN, "unlabelled": swapped},
+            whole | maps | {"cases": [f"hvsmr_pat{number}" for number in USUAL_HEARTS]},
+            whole | maps | {"cases": ["toronto_*"], "trim": ["LA", "RA"], "unlabelled": {"SVC": "*", "IVC": "*"}},
+        ]
+    }
+
+
+def hold_out(work):
+    splits, held = work.load().splits, HELD_OUT_ADULTS + HELD_OUT_CHILDREN
+    names = sorted(name for group in splits.groups for name in group if not {*group} & {*held})
+    splits.replace(folds=[Fold(train=names, val=held)]).save(work.splits)
+
+
+def label_heart(heart, work, target):
+    """Keep the experts' left atrium, and let the model label the rest. Files are written in their true geometry."""
+    model, dataset = load_model(work.root, labels="all", precision="float32"), find_dataset(heart)
+    for case in dataset.cases:
+        if case.name not in HELD_OUT_ADULTS:
+            scan, atrium = load_labelled(case, InputSettings(), Labelling.of(dataset, None))
+            image = Volume(scan.channels[0], scan.grid)
+            found = model.predict(to_image(image), orientation="LPS").stored_mask()
+            mask = np.zeros_like(found)
+            for name, value in OURS.items():
+                mask[atrium > 0 if name == "LA" else (found == model.labels[name]) & (atrium == 0)] = value
+            write_nifti(target / "images" / f"{case.name}.nii.gz", image)
+            write_nifti(target / "labels" / f"{case.name}.nii.gz", Volume(mask, scan.grid))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    for name in ("heart", "hvsmr", "maps", "scratch"):
+        parser.add_argument(name, type=lambda text: Path(text).absolute())
+    parser.add_argument("--budgets", required=True, type=lambda text: text.split(","))
+    options, earlier = parser.parse_args(), None
+    for number, budget in enumerate(options.budgets, 1):
+        folder = options.scratch / f"round_{number}"
+        work, labelled = WorkFolder(folder / "work"), earlier and folder / "model_labelled"
+        if not work.model.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            if earlier:
+                label_heart(options.heart, earlier, labelled)
+            (folder / "datasets.yaml").write_text(yaml.safe_dump(listing(options, labelled), sort_keys=False))
+            autoatria("plan_and_preprocess", "-i", folder / "datasets.yaml", "-w", work.root, "planner=bundled")
+            hold_out(work)
+        if not work.report.exists():
+            start = [f"from={earlier.root}"] if earlier else []
+            settings = ["trainer=bundled", "fold=0", f"budget={budget}", f"seed={number}", *start]
+            autoatria("train", "cascade", "-w", work.root, *settings)
+        earlier = work
+    autoatria("export", "-w", earlier.root, "-o", options.scratch / "model.zip", "compact=true", "overwrite=true")
+
+
+if __name__ == "__main__":
+    main()

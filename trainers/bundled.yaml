@@ -1,0 +1,20 @@
+# The recipe of the bundled model: mostly painted scans, of hearts of every size.
+
+coarsen: 1
+batch_size: 2
+loss_every: 7
+augmentation:
+  scaling: 0.15
+  other_sizes: 0.6
+  other_scanners: 0.5
+painting:
+  share: 0.5
+  over_scans: 0.35
+
+roi:
+  width: 24
+  augmentation:
+    rotation: 20
+locator:
+  augmentation:
+    other_scanners: 0.7
