@@ -21,9 +21,11 @@ _OF_THE_MASK = {
         f"training: {_AND_HEADER}."
     ),
     "fold_disagreement": f"The folds disagree about {{structure}}: {_FINE_TUNE}.",
+    "likely_wrong": f"{{structure}} is likely to be wrong, at an expected Dice of {{expected_dice:.2f}}: {_FINE_TUNE}.",
+    "edge_contact": "{structure} touches the scan's edge, so its volume may be too small: use a scan that covers it.",
+    # Output folders of format 2 hold these.
     "doubt": f"The network is less sure of {{structure}} than on any scan like its own: {_FINE_TUNE}.",
     "locator_dice": f"The locator and the ROI network disagree about {{structure}}: {_FINE_TUNE}.",
-    "edge_contact": "{structure} touches the scan's edge, so its volume may be too small: use a scan that covers it.",
     "compactness": f"The shape of {{structure}} is unlike those in training: {_AND_HEADER}.",
     "brightness": f"The contrast of {{structure}} is unlike that in training: {_FINE_TUNE}.",
     "noise": f"The scan is noisier inside {{structure}} than those in training: {_FINE_TUNE}.",
@@ -49,13 +51,14 @@ _DOUBTS = _OF_THE_MASK | {
         "The scan seems to lie as orientation={taken}, not {believed}, and was segmented and meshed so: check the "
         "mesh's left and right, and set orientation= to settle it."
     ),
+    "absent": "The mask holds no {structure}, so there is no mesh: check labels=.",
+    "fibrosis_withheld": "{structure} is flagged, so it gets no fibrosis map: correct its mask, or set fibrosis=force.",
+    "no_blood_pool": "{structure} has no fibrosis map: it has no blood pool of positive intensity to compare with.",
+    # Format 2 held these two as doubts.
     "field_of_view": (
         f"The field of view is far larger than any in training, so it was searched in tiles: {_AND_HEADER}."
     ),
     "spacing": f"The spacing of {{spacing}} mm is far from any in training ({{known}}): {_HEADER}; else {_FINE_TUNE}.",
-    "absent": "The mask holds no {structure}, so there is no mesh: check labels=.",
-    "fibrosis_withheld": "{structure} is flagged, so it gets no fibrosis map: correct its mask, or set fibrosis=force.",
-    "no_blood_pool": "{structure} has no fibrosis map: it has no blood pool of positive intensity to compare with.",
     # Format 1 stored only the sentence.
     "other": "{sentence}",
 }
@@ -63,9 +66,15 @@ _DOUBTS = _OF_THE_MASK | {
 _NOTES = {
     "geometry_corrected": "The scan fits {other} clearly better than its header's {header}, so it was read so.",
     "geometry_kept": "The scan fits its header's {header} clearly better than {other}, so the header stands.",
+    "wide_view": "The field of view is far larger than any in training, so it was searched in tiles.",
+    "unusual_spacing": f"The spacing of {{spacing}} mm is far from any in training ({{known}}): {_HEADER}.",
+    "unusual_volume": (
+        "The volume of {structure}, {volume_ml:.3g} mL, is far outside the {smallest_ml:.3g} to {largest_ml:.3g} mL in "
+        f"training: {_HEADER}."
+    ),
     "no_limits": (
-        "The model has no limits for its quality flags, so only gross faults are flagged. If it was trained on scans, "
-        "running its 'train' command again adds them, and trains nothing."
+        "The model has no calibration for its quality flags, so only gross faults are flagged. If it was trained on scans, "
+        "running its 'train' command again adds one, and trains nothing."
     ),
     "replaced": "Another input was at this path before. Its results are now in {folder}.",
     "no_dicom_seg": "The scan is not DICOM, so it gets no DICOM SEG.",

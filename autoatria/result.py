@@ -172,10 +172,6 @@ class Result:
         return self.summary.correction
 
     @property
-    def is_mask_doubted(self) -> bool:
-        return any(flag.judges_mask for flag in self.remarks)
-
-    @property
     def grid(self) -> Grid:
         """It says where the voxels of `labels` lie in the patient."""
         return self.scan.grid.cropped(self.box.slices)

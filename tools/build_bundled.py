@@ -58,7 +58,7 @@ def listing(options, model_labelled):
             whole | {"path": str(options.hvsmr), "cases": CHILDREN + HELD_OUT_CHILDREN, "unlabelled": swapped},
             whole | maps | {"cases": [f"hvsmr_pat{number}" for number in USUAL_HEARTS]},
             whole | maps | {"cases": ["toronto_*"], "trim": ["LA", "RA"], "unlabelled": {"SVC": "*", "IVC": "*"}},
-        ]
+        ],
     }
 
 

@@ -1,8 +1,6 @@
-"""What a work folder says of its trained folds: scores, the limits of the quality flags, and a report."""
+"""What a work folder says of its trained folds: scores, the calibration of its flags, and a report."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -11,10 +9,10 @@ import numpy as np
 
 from autoatria import console
 from autoatria.models.folder import ModelFolder
+from autoatria.models.history import History
 from autoatria.models.manifest import FoldName
 from autoatria.planning.duplicates import seen_before, sketches
 from autoatria.planning.work import Prepared, WorkFolder
-from autoatria.quality.limits import Quality
 from autoatria.reporting.curves import draw_curves
 from autoatria.reporting.score_page import save_comparison, write_score_page
 from autoatria.reporting.tables import show_scores, write_scores
@@ -25,10 +23,11 @@ from autoatria.segmentation.cascade import Cascade
 from autoatria.storage import locked, write_bytes
 from autoatria.training.checkpoint import StageFiles
 from autoatria.training.stage import TrainingJob
+from autoatria.training.trials import damaged_trials, learn_quality
 from autoatria.training.validation import Validation, validate, validation_path
 
 # How many of its training scans `fold=all` is tried on.
-_TRIED_FOR_LIMITS = 20
+_TRIED_FOR_CALIBRATION = 20
 
 
 def score_fold(job: TrainingJob, fold: FoldName) -> None:
@@ -78,21 +77,15 @@ def validations(work: WorkFolder, prepared: Prepared) -> dict[int, Validation]:
     return results
 
 
-def learn_quality(prepared: Prepared, results: Iterable[Validation]) -> Quality:
-    validated = defaultdict(list)
-    for result in results:
-        for score in counted(result.scores):
-            validated[score.structure].append((score.dice, result.readings[score.case].get(score.structure, {})))
-    return Quality.learn([case.spacing for case in prepared.fingerprint.cases], validated)
-
-
 def _try_out(job: TrainingJob, fold: FoldName) -> Validation:
     cascade, cache = Cascade.load(job.model, [fold], TorchRuntime(job.device)), job.work.cache
-    if fold != "all":
-        show = partial(save_comparison, job.work.pictures)
-        return validate(cascade, cache, job.prepared.validation_cases(fold), show=show)
-    cases = [case for case in job.prepared.training_cases(fold) if not case.is_painted]
-    return validate(cascade, cache, cases[:: math.ceil(len(cases) / _TRIED_FOR_LIMITS) or 1])
+    cases, show = job.prepared.validation_cases(fold), partial(save_comparison, job.work.pictures)
+    if fold == "all":
+        cases = [case for case in job.prepared.training_cases(fold) if not case.is_painted]
+        cases = cases[:: math.ceil(len(cases) / _TRIED_FOR_CALIBRATION) or 1]
+    result = validate(cascade, cache, cases, show=None if fold == "all" else show)
+    steps = History.load(job.model.history(fold, "roi")).steps
+    return result.replace(damaged=damaged_trials(cascade, cache, cases, steps))
 
 
 def _curves_path(model: ModelFolder, fold: FoldName) -> Path:
@@ -112,9 +105,7 @@ def _show_fold(fold: int, result: Validation, centre: str) -> None:
 
 def _write_summary(work: WorkFolder, prepared: Prepared) -> None:
     model, results = ModelFolder(work.model), validations(work, prepared)
-    # The limits are those of the folds that `predict` takes.
-    paths = [validation_path(model, fold) for fold in model.ensemble()] if model.finished_folds() else []
-    learn_quality(prepared, [Validation.load(path) for path in paths if path.exists()]).save(model.quality)
+    learn_quality(model, prepared).save(model.quality)
     if scores := [score for result in results.values() for score in result.scores]:
         write_scores(model.root, scores)
         facts = [f"Model: {work.root.resolve().name}, {len(results)} of {len(prepared.splits.folds)} folds."]

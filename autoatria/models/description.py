@@ -34,6 +34,7 @@ def describe_inputs(manifest: Manifest) -> str:
             name: {
                 "files": f"fold_*/{name}.onnx",
                 "sees": _SEES[name],
+                "classes": _classes(manifest, name),
                 "resampling": _FITS[sized.grid.fit],
                 "spacing_mm": sized.grid.spacing,
                 "usual_shape": sized.grid.shape,
@@ -44,6 +45,12 @@ def describe_inputs(manifest: Manifest) -> str:
         "clean_up": {structure.name: structure.clean_up.model_dump() for structure in plan.structures},
     }
     return json.dumps(description, indent=1)
+
+
+def _classes(manifest: Manifest, network: NetworkName) -> dict[str, int]:
+    """Give the place of each structure in a network's output. A kept locator may have others too."""
+    kept = manifest.wide_locator.classes if network == "wide_locator" and manifest.wide_locator else None
+    return dict(zip(manifest.plan.labels, kept or range(1, len(manifest.plan.labels) + 1)))
 
 
 def _scaling(channel: Channel, plan: Plan) -> str:

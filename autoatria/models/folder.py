@@ -77,6 +77,10 @@ class ModelFolder:
     def trained_on(self, fold: FoldName) -> Path:
         return self.fold(fold) / "trained_on.json"
 
+    def inherited_quality(self, fold: FoldName) -> Path:
+        """It holds the calibration of the model that the fold started from."""
+        return self.fold(fold) / "inherited_quality.json"
+
     def load_quality(self) -> Quality | None:
         return Quality.load(self.quality) if self.quality.exists() else None
 

@@ -37,9 +37,12 @@ class SizedStage(Record):
     grid: Stage
     network: NetworkSpec
     batch_size: PositiveInt = 2
+    # With the background. It is set only for a network that was trained for another plan's structures.
+    classes: PositiveInt | None = None
 
     def build(self, plan: Plan) -> "nn.Module":
-        return self.network.build(len(plan.channels), len(plan.structures) + 1, self.grid.strides, self.grid.kernels)
+        classes = self.classes or len(plan.structures) + 1
+        return self.network.build(len(plan.channels), classes, self.grid.strides, self.grid.kernels)
 
 
 class WideLocator(Record):
@@ -47,6 +50,8 @@ class WideLocator(Record):
 
     stage: SizedStage
     largest_scan_mm: Millimetres
+    # Its class for each of the plan's structures, unless it has just those, in that order.
+    classes: list[PositiveInt] | None = None
 
 
 class Manifest(Stored):

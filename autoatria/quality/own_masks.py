@@ -5,13 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from autoatria.flags import Flag
-from autoatria.quality.readings import shape_readings
+from autoatria.quality.readings import CUT_OFF, shape_readings
 from autoatria.result import Result
 from autoatria.scans.true_geometry import unweighed_flags
-
-# The area on the scan's edge, over the volume to the power of 2/3. A vein or two that leave the scan stay under
-# this; a ball with a tenth of its height cut off has 0.44.
-_CUT_OFF = 0.3
 
 
 def own_mask_flags(result: Result) -> Iterator[Flag]:
@@ -21,5 +17,5 @@ def own_mask_flags(result: Result) -> Iterator[Flag]:
     for name, (label, *_) in result.structures.items():
         if not (inside := result.labels == label).any():
             yield Flag.of("absent", name)
-        elif (contact := shape_readings(inside, result.box, result.scan)["edge_contact"]) > _CUT_OFF:
-            yield Flag.of("edge_contact", name, value=contact, high=_CUT_OFF)
+        elif (contact := shape_readings(inside, result.box, result.scan)["edge_contact"]) > CUT_OFF:
+            yield Flag.of("edge_contact", name, value=contact, high=CUT_OFF)

@@ -9,6 +9,10 @@ from autoatria.geometry.resample import resample
 from autoatria.scans.location import Location
 from autoatria.scans.scan import Scan
 
+# The area on the scan's edge, over the volume to the power of 2/3. A vein or two that leave the scan stay under
+# this; a ball with a tenth of its height cut off has 0.44.
+CUT_OFF = 0.3
+
 
 def ensemble_readings(mean: np.ndarray, mean_square: np.ndarray, folds: int) -> dict[str, float]:
     """Read doubt and disagreement from one structure's probability and its square, each averaged over folds.

@@ -11,7 +11,7 @@ from autoatria.geometry.resample import resample
 from autoatria.models.folder import ModelFolder
 from autoatria.models.manifest import FoldName
 from autoatria.planning.plan import Plan, Stage, Structure
-from autoatria.quality.limits import Quality, is_far_larger, mask_flags, scan_flags
+from autoatria.quality.limits import Quality, is_far_larger, mask_flags, scan_notes
 from autoatria.quality.readings import contrast_readings, ensemble_readings, locator_readings, shape_readings
 from autoatria.result import Readings, Result
 from autoatria.runtime.choice import Runtime
@@ -51,11 +51,12 @@ class Cascade:
         manifest, wide = model.load_manifest(), None
         stages = {name: Ensemble.load(model, folds, name, runtime, threads) for name in manifest.stages}
         if manifest.wide_locator and (own := [fold for fold in folds if model.weights(fold, "wide_locator").exists()]):
-            wide = Ensemble.load(model, own, "wide_locator", runtime, threads), manifest.wide_locator.largest_scan_mm
+            kept = Ensemble.load(model, own, "wide_locator", runtime, threads)
+            wide = replace(kept, classes=manifest.wide_locator.classes), manifest.wide_locator.largest_scan_mm
         return cls(manifest.plan, stages.get("locator"), replace(stages["roi"], tta=tta), model.load_quality(), wide)
 
     @property
-    def has_limits(self) -> bool:
+    def is_calibrated(self) -> bool:
         return bool(self.quality and self.quality.structures)
 
     @property
@@ -116,7 +117,7 @@ class Cascade:
             if self.locator and location and not given:
                 readings[name] |= locator_readings(inside, box, scan, location, index)
         labels = np.array([0, *self.plan.names], np.min_scalar_type(max(self.plan.names)))[classes]
-        return self._judged(Result(scan, self.plan.labels, labels, box, confidence, location, readings))
+        return self._judged(Result(scan, self.plan.labels, labels, box, confidence, location, readings=readings))
 
     @staticmethod
     def _among(location: Location, structures: dict[int, Structure], given: Location | None) -> Location:
@@ -124,13 +125,10 @@ class Cascade:
         return location.of_only([own.label for own in structures.values()] if given else structures)
 
     def _judged(self, result: Result) -> Result:
-        scan, plan, quality = result.scan, self.plan, self.quality
-        flags = (
-            *scan.flags,
-            *scan_flags(scan, plan, quality),
-            *mask_flags(self.sought.values(), result.readings, quality),
-        )
-        return replace(result, remarks=flags)
+        scan, sought, quality = result.scan, self.sought.values(), self.quality
+        flags = (*scan.flags, *scan_notes(scan, self.plan, quality), *mask_flags(sought, result.readings, quality))
+        expected = quality.expected_dice(sought, result.readings) if quality else {}
+        return replace(result, remarks=flags, expected_dice=expected)
 
     def _unclipped(self, scan: Scan, grid: Stage, cuboid: Box, found: Box) -> tuple[np.ndarray, Box, Readings]:
         """Give probabilities around the structures, from a window that is grown until it cuts off none."""

@@ -33,6 +33,8 @@ class Ensemble:
     tta: bool = False
     # How many folds run side by side. They are summed in order, so this changes no result.
     threads: int = 1
+    # Which of the networks' classes are the plan's structures, if the networks know others too.
+    classes: list[int] | None = None
 
     @classmethod
     def load(
@@ -63,6 +65,8 @@ class Ensemble:
             for shift in _SHIFTS[1:]:
                 mean += np.roll(_softmax(network(np.roll(image, shift, _SPACE))), np.negative(shift), _SPACE)
             mean /= len(_SHIFTS)
+        if self.classes:
+            mean = np.concatenate([1 - mean[self.classes].sum(axis=0, keepdims=True), mean[self.classes]])
         return mean
 
     def tiled(self, window: Box, largest: Sequence[int], image_of: Callable[[Box], np.ndarray]) -> np.ndarray:

@@ -74,4 +74,13 @@ class Merger:
         distinct = tuple(flag for index, flag in enumerate(remarks) if flag not in remarks[:index])
         readings = {name: own for result in results for name, own in result.readings.items()}
         expected = {name: own for result in results for name, own in result.expected_dice.items()}
-        return Result(results[0].scan, self.structures, labels, box, confidence, None, readings, expected, distinct)
+        return Result(
+            results[0].scan,
+            self.structures,
+            labels,
+            box,
+            confidence,
+            readings=readings,
+            expected_dice=expected,
+            remarks=distinct,
+        )

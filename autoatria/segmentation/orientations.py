@@ -16,10 +16,10 @@ _TRIED = 2
 def in_likeliest_orientation(result: Result, cascades: Sequence[Cascade]) -> Result:
     """A doubted mask may come of a header that lies. Another orientation is taken if its mask raises no doubt.
 
-    A model with no limits can't doubt much, so it always looks, and takes another only if that clearly fits better.
+    A model with no calibration can't doubt much, so it always looks, and takes another only if that clearly fits better.
     """
-    scan, plan, has_limits = result.scan, cascades[0].plan, cascades[0].has_limits
-    if scan.is_orientation_set or (has_limits and not result.is_mask_doubted):
+    scan, plan, is_calibrated = result.scan, cascades[0].plan, cascades[0].is_calibrated
+    if scan.is_orientation_set or (is_calibrated and _is_sound(result)):
         return result
     sureness = locator_sureness(scan, cascades[0], Turn.every())
     likelier = [
@@ -27,6 +27,13 @@ def in_likeliest_orientation(result: Result, cascades: Sequence[Cascade]) -> Res
     ]
     for turn in likelier[:_TRIED]:
         other = segment_with_all(scan.read_as(scan.geometry.replace(orientation=turn.orientation)), cascades)
-        if not other.is_mask_doubted and (has_limits or misfit(other, plan) * CLEARLY < misfit(result, plan)):
+        if _is_sound(other) and (is_calibrated or misfit(other, plan) * CLEARLY < misfit(result, plan)):
             return other.with_remarks(Flag.of("reoriented", taken=turn.orientation, believed=scan.turn.orientation))
     return result
+
+
+def _is_sound(result: Result) -> bool:
+    """Tell whether any structure lies whole in the scan, and none of those that do is doubted."""
+    doubts = [flag for flag in result.remarks if flag.judges_mask]
+    whole = {*result.readings} - {flag.structure for flag in doubts if flag.code == "edge_contact"}
+    return bool(whole) and not any(flag.structure in whole for flag in doubts)

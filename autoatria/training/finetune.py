@@ -13,7 +13,7 @@ from autoatria.datasets.labels import is_unnamed, values_named
 from autoatria.models.folder import ModelFolder
 from autoatria.models.manifest import FoldName, Manifest, NetworkName, SizedStage, StageName, WideLocator
 from autoatria.planning.plan import Plan, Stage
-from autoatria.quality.limits import is_far_larger
+from autoatria.quality.limits import Quality, is_far_larger
 from autoatria.runtime.with_torch import load_module
 from autoatria.storage import digest_files
 
@@ -48,11 +48,26 @@ class StartingModel:
         if not kept and "locator" in self.manifest.stages:
             kept = WideLocator(stage=self.manifest.stages["locator"], largest_scan_mm=theirs.largest_scan_mm)
         scalings = [[channel.replace(name="") for channel in own.channels] for own in (theirs, plan)]
-        sees_the_same = _are_same(theirs, plan) and scalings[0] == scalings[1] and theirs.clahe == plan.clahe
+        classes = [own for own in _matching_classes(theirs, plan)[1:] if own]
+        sees_the_same = len(classes) == len(plan.names) and scalings[0] == scalings[1] and theirs.clahe == plan.clahe
         weights = self.model.weights(self.fold, name)
-        if kept and sees_the_same and is_far_larger(kept.largest_scan_mm, plan) and weights.exists():
+        if not (kept and sees_the_same and is_far_larger(kept.largest_scan_mm, plan) and weights.exists()):
+            return None
+        if classes == [*range(1, len(theirs.names) + 1)]:
             return kept, weights
-        return None
+        stage = kept.stage.replace(classes=kept.stage.classes or len(theirs.names) + 1)
+        return kept.replace(stage=stage, classes=[kept.classes[n - 1] if kept.classes else n for n in classes]), weights
+
+    def quality(self, plan: Plan) -> Quality | None:
+        """Give the source's calibration of the structures that the new plan has too, under their new names."""
+        if (quality := self.model.load_quality()) is None:
+            return None
+        names = [structure.name for structure in self.manifest.plan.structures]
+        theirs = {
+            ours: names[n - 1] for ours, n in zip(plan.labels, _matching_classes(self.manifest.plan, plan)[1:]) if n
+        }
+        known = {ours: quality.structures[name] for ours, name in theirs.items() if name in quality.structures}
+        return quality.replace(structures=known)
 
     def inherited(self, stage: StageName, planned: Stage) -> SizedStage | None:
         """Give the source's network over this plan's millimetres, at the scale it knows if that is near enough."""
@@ -103,10 +118,6 @@ def _matching_classes(theirs: Plan, ours: Plan) -> list[int | None]:
         return [0, 1]
     classes: Labels = {name: (index,) for index, name in enumerate(theirs.labels, 1)}
     return [0, *(next(iter(values_named(name, classes)), None) for name in ours.labels)]
-
-
-def _are_same(theirs: Plan, ours: Plan) -> bool:
-    return _matching_classes(theirs, ours) == [*range(len(theirs.names) + 1)]
 
 
 def _with_rows(fresh: Tensor, trained: Tensor, trained_classes: int, sources: Sequence[int | None]) -> Tensor:

@@ -28,7 +28,8 @@ def train_fold(job: TrainingJob, fold: FoldName, stages: Sequence[StageName]) ->
     if not all(finished):
         team.by_lead(lambda: _record_training_scans(runs[-1]))
         team.by_lead(lambda: _keep_wide_locator(runs[-1], manifest))
-    # TrainingJob up is paid for by the last stage, which has the most time.
+        team.by_lead(lambda: _inherit_quality(runs[-1]))
+    # Setting up is paid for by the last stage, which has the most time.
     setting_up = time.monotonic() - started
     for run, history, is_finished in zip(runs, histories, finished):
         if is_finished:
@@ -45,6 +46,7 @@ def discard_fold(model: ModelFolder, fold: FoldName, stages: Sequence[StageName]
     if {*model.fold(fold).glob("*.safetensors")} <= {model.weights(fold, "wide_locator")}:
         model.weights(fold, "wide_locator").unlink(missing_ok=True)
         model.trained_on(fold).unlink(missing_ok=True)
+        model.inherited_quality(fold).unlink(missing_ok=True)
 
 
 def _manifest(job: TrainingJob, fold: FoldName) -> Manifest:
@@ -115,6 +117,11 @@ def _keep_wide_locator(run: StageRun, manifest: Manifest) -> None:
     if kept and kept[0] == manifest.wide_locator:
         write_bytes(run.job.model.weights(run.fold, "wide_locator"), kept[1].read_bytes())
         console.say(f"Fold {run.fold} keeps its source's locator as it is, for scans far larger than these.")
+
+
+def _inherit_quality(run: StageRun) -> None:
+    if run.source and (quality := run.source.quality(run.job.prepared.plan)):
+        quality.save(run.job.model.inherited_quality(run.fold))
 
 
 def _record_training_scans(run: StageRun) -> None:

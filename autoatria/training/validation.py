@@ -15,6 +15,7 @@ from autoatria.models.manifest import FoldName
 from autoatria.planning.cache import Cache
 from autoatria.planning.fingerprint import CasePrint
 from autoatria.planning.plan import Plan
+from autoatria.quality.calibration import Trial
 from autoatria.result import Readings
 from autoatria.scans.location import Location
 from autoatria.scans.scan import Scan
@@ -36,10 +37,12 @@ class Validation(Stored):
     scores: list[Score]
     placements: dict[str, Placement]
     readings: dict[str, Readings]
+    # The same scans again, each damaged in several ways.
+    damaged: list[Trial] = []
 
 
 def validation_path(model: ModelFolder, fold: FoldName) -> Path:
-    """`fold=all` has only its training scans to be tried on. That sets its limits, and is shown as no score."""
+    """`fold=all` has only its training scans to be tried on. That calibrates it, and is shown as no score."""
     return model.fold(fold) / ("on_training_scans.json" if fold == "all" else "validation.json")
 
 
@@ -55,7 +58,7 @@ def validate(
     With `crop_given` the reference places the crop, which scores the ROI network alone.
     `show` gets each case's name, scan, prediction and reference.
     """
-    # Limits come of validation, so any that the model has would make a score depend on the order of the folds.
+    # A calibration comes of validation, so any that the model has would make a score depend on the order of the folds.
     cascade = replace(cascade, quality=None)
     scores, placements, readings = [], {}, {}
     with console.progress("Scoring") as report:
