@@ -73,7 +73,7 @@ _NOTES = {
         f"training: {_HEADER}."
     ),
     "no_limits": (
-        "The model has no calibration for its quality flags, so only gross faults are flagged. If it was trained on scans, "
+        "The model has no calibration for its flags, so only gross faults are flagged. If it was trained on scans, "
         "running its 'train' command again adds one, and trains nothing."
     ),
     "replaced": "Another input was at this path before. Its results are now in {folder}.",

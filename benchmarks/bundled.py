@@ -1,155 +1,124 @@
-"""Build the bundled model from a work folder, and measure what its card says.
+"""Measure what the bundled model's card says, on real scans that it never trained on.
 
-python benchmarks/accuracy.py heart path/to/Task02_Heart scratch/heart
-python benchmarks/bundled.py scratch/heart/autoatria_work path/to/LA2018 --install
+python benchmarks/bundled.py HEART HVSMR LA2018 SCRATCH
+python benchmarks/bundled.py HEART HVSMR LA2018 SCRATCH --install model.zip
 
-Heart scans are only ever given to the fold that never trained on them, at 8 bits, with flag limits from the
-other folds' scans.
+The second form first replaces the package's model with one that tools/build_bundled.py has made.
 """
 
 import shutil
-import tempfile
 from collections import Counter, defaultdict
-from dataclasses import replace
 from pathlib import Path
-from statistics import fmean, median
 
 import numpy as np
-from common import paths, save
+from common import autoatria, link, paths, save
+from scoring import TUNED_ON, judged, names_in, opened, subjects, summary
 from skimage.measure import block_reduce
 
-import autoatria
-from autoatria import pipeline
-from autoatria.commands.cross_validation import learn_quality, validations
-from autoatria.datasets.case import Case
 from autoatria.datasets.layouts import find_dataset
 from autoatria.geometry.box import Box
-from autoatria.geometry.grid import Grid, axis_directions
 from autoatria.geometry.orientation import Turn
-from autoatria.io.reader import read_mask
-from autoatria.io.volume import Volume
 from autoatria.models.archive import unpack
 from autoatria.models.folder import BUNDLED
-from autoatria.planning.work import WorkFolder
-from autoatria.scans.loading import load_scan
-from autoatria.segmentation.selection import Selection
-from autoatria.step_settings import ModelSettings
 
 BAD_DICE = 0.8
-LA2018_SPACING = (0.625, 0.625, 1.25)
+CHILDREN, CHAMBERS_ML = ("pat22", "pat25", "pat28", "pat55"), 380
+CHAMBERS = {"LV": 1, "RV": 2, "LA": 3, "RA": 4}
 
 
-def install(work):
-    with tempfile.TemporaryDirectory() as folder:
-        archive = autoatria.export(work.root, Path(folder) / "model.zip", compact=True)
-        for old in BUNDLED.glob("fold_*"):
-            shutil.rmtree(old)
-        for old in BUNDLED.glob("*.onnx"):
-            old.unlink()
-        unpack(archive, BUNDLED)
+def install(archive):
+    for old in BUNDLED.glob("fold_*"):
+        shutil.rmtree(old)
+    for old in BUNDLED.glob("*.onnx"):
+        old.unlink()
+    unpack(archive, BUNDLED)
 
 
-def judged(models, case, reference):
-    result = pipeline.segment(load_scan(case, models.settings, models.corrections), models.cascades)
-    mask = result.stored_mask() > 0
-    return {
-        "case": case.name,
-        "dice": round(float(2 * (mask & reference).sum() / (mask.sum() + reference.sum())), 4),
-        "volume_ratio": round(float(mask.sum() / reference.sum()), 3),
-        "orientation": result.scan.geometry.orientation,
-        "flags": result.flags,
-        "mask_flags": [str(flag) for flag in result.remarks if flag.judges_mask],
-    }
+def changed(subject, random):
+    """Yield each kind of change to a whole chest, with the changed scan. None uses the training code."""
+    image, mask, spacing = subject.image, subject.references["LA"], subject.spacing
 
+    def with_(image, mask=mask, spacing=spacing):
+        return subject.changed(image=image, spacing=spacing, references={"LA": mask})
 
-def verdict(row):
-    outcome = {"LPS": "set right", row["header"]: "left"}.get(row["orientation"], "set wrong")
-    return f"{outcome}, {'bad' if row['dice'] < BAD_DICE else 'sound'} mask, {'flagged' if row['flags'] else 'silent'}"
-
-
-def changed(image, mask, spacing, random):
-    """Each kind of change to a scan in LPS order, with its image, mask and spacing. None uses the training code."""
-    yield "none", image, mask, spacing
-    yield "square root of the intensities", np.sqrt(image), mask, spacing
+    yield "none", subject
+    yield "square root of the intensities", with_(np.sqrt(image))
     ramp = np.exp(np.linspace(-1.5, 1.5, image.shape[1], dtype=np.float32))[:, None]
-    yield "a 20-fold bias from front to back", image * ramp, mask, spacing
+    yield "a 20-fold bias from front to back", with_(image * ramp)
     noise = random.standard_normal((2, *image.shape), np.float32) * 0.25 * image[mask].mean()
-    yield "Rician noise, a quarter of the blood's signal", np.hypot(image + noise[0], noise[1]), mask, spacing
+    yield "Rician noise, a quarter of the blood's signal", with_(np.hypot(image + noise[0], noise[1]))
     thick = [block_reduce(one, (1, 1, 4), np.mean) for one in (image, mask)]
-    yield "5 mm slices", thick[0], thick[1] >= 0.5, spacing * (1, 1, 4)
+    yield "5 mm slices", with_(thick[0], thick[1] >= 0.5, spacing * (1, 1, 4))
+    close = (Box.bounding(mask).grown(8, 8) & Box.whole(mask.shape)).slices
+    yield "cropped to 10 mm around the left atrium", with_(image[close], mask[close])
     middle, half = int(Box.bounding(mask).centre[2]), round(55 / spacing[2])
     slab, margin = np.s_[:, :, max(middle - half, 0) : middle + half], ((80, 80), (30, 30), (0, 0))
     wide = np.pad(image[slab], margin, "linear_ramp"), np.pad(mask[slab], margin)
-    yield "an axial slab of 110 mm, padded to about 400 mm across", *wide, spacing
-    for factor in (0.8, 1.25):
-        yield f"{factor} times the size", image, mask, spacing * factor
+    yield "an axial slab of 110 mm, padded to about 400 mm across", with_(*wide)
+    for factor in (0.6, 1.4):
+        yield f"{factor} times the size", with_(image, spacing=spacing * factor)
 
 
-def held_out(work, lies_a_scan):
-    """Each scan as it is and changed, then under some of the 47 false orientations, taken in turn."""
-    prepared, random, rows, lied_rows = work.load(), np.random.default_rng(0), defaultdict(list), []
-    results = validations(work, prepared)
-    lies = random.permutation([turn.orientation for turn in Turn.every() if turn.orientation != "LPS"])
-    for fold in results:
-        models = Selection([BUNDLED], ModelSettings(fold=[fold]))
-        cascades = models.cascades
-        others = [result for other, result in results.items() if other != fold]
-        cascades[0] = replace(cascades[0], quality=learn_quality(prepared, others))
-
-        def row(name, image, mask, spacing, header="LPS", models=models):
-            volume = Volume(image, Grid.of(image.shape, spacing, axis_directions(header)))
-            return {"header": str(header), **judged(models, Case(name, (volume,)), mask)}
-
-        for case in prepared.validation_cases(fold):
-            image, mask = np.array(work.cache.scan(case).channels[0], np.float32), work.cache.read(case, "mask") > 0
-            for kind, *scan in changed(image, mask, np.array(case.spacing), random):
-                rows[kind].append(row(case.name, *scan))
-            headers = np.roll(lies, -len(lied_rows))[:lies_a_scan]
-            lied_rows += [row(case.name, image, mask, case.spacing, header) for header in headers]
-    summary = {
-        kind: {
-            "dice": round(fmean(row["dice"] for row in own), 4),
-            "lowest": min(row["dice"] for row in own),
-            "flagged": sum(bool(row["flags"]) for row in own),
-            "reoriented": sum(row["orientation"] != "LPS" for row in own),
-        }
-        for kind, own in rows.items()
-    }
-    silent = [row for row in lied_rows if not row["flags"]]
-    return {"heart": summary, "false_orientations": {"verdicts": Counter(map(verdict, lied_rows)), "silent": silent}}
+def verdict(row, header):
+    outcome = {"LPS": "set right", header: "left"}.get(row["orientation"], "set wrong")
+    return f"{outcome}, {'bad' if row['dice'] < BAD_DICE else 'sound'} mask, {'flagged' if row['flags'] else 'silent'}"
 
 
-def outside(dataset):
-    models = Selection([BUNDLED], ModelSettings(spacing=LA2018_SPACING))
-    rows = [judged(models, case, read_mask(case.masks[0].path).voxels > 0) for case in find_dataset(dataset).cases]
-    bad = [row for row in rows if row["dice"] < BAD_DICE]
+def chests(models, heart):
+    """Score each scan as it is and changed. Between them, the scans also get all 47 false orientations."""
+    held_out, random, rows = (
+        [*subjects(heart, {"LA": None}, unseen_by=models)],
+        np.random.default_rng(0),
+        defaultdict(list),
+    )
+    for subject in held_out:
+        for kind, other in changed(subject, random):
+            rows[kind].append(judged(models, other, "LA"))
+    lies = [str(turn.orientation) for turn in Turn.every() if turn.orientation != "LPS"]
+    verdicts = [verdict(judged(models, held_out[n % len(held_out)], "LA", lie), lie) for n, lie in enumerate(lies)]
+    return {"heart": {kind: summary(own) for kind, own in rows.items()}, "false_orientations": Counter(verdicts)}
 
-    def told_to_fine_tune(some, key):
-        return sum("fine-tune" in " ".join(row[key]) for row in some)
 
-    return {
-        "scans": len(rows),
-        "dice": round(fmean(row["dice"] for row in rows), 4),
-        "median_volume_ratio": median(row["volume_ratio"] for row in rows),
-        "reoriented": sum(row["orientation"] != "LPS" for row in rows),
-        "bad": len(bad),
-        "bad_told_to_fine_tune": told_to_fine_tune(bad, "flags"),
-        "bad_told_so_without_the_spacing_flag": told_to_fine_tune(bad, "mask_flags"),
-        "all_told_so_without_the_spacing_flag": told_to_fine_tune(rows, "mask_flags"),
-        "each": {row["case"]: row["dice"] for row in rows},
-    }
+def children(models, hvsmr):
+    true, enlarged = [], []
+    for subject in subjects(hvsmr, CHAMBERS, unseen_by=models, names=CHILDREN):
+        chambers_ml = sum(own.sum() for own in subject.references.values()) * subject.spacing.prod() / 1000
+        adult = subject.changed(spacing=subject.spacing * (CHAMBERS_ML / chambers_ml) ** (1 / 3))
+        true.append(judged(models, subject, "RA"))
+        enlarged.append(judged(models, adult, "RA"))
+    silent = sum(row["dice"] < BAD_DICE and not row["flags"] for row in true)
+    return {"ra_enlarged": summary(enlarged), "ra_true_size": summary(true) | {"bad_and_unflagged": silent}}
+
+
+def lge(models, la2018, names):
+    return summary([judged(models, subject, "LA") for subject in subjects(la2018, {"LA": None}, names=names)])
+
+
+def fine_tuned(model, la2018, scratch):
+    """Fine-tune on LA2018's first five scans for two minutes, unless that has been done."""
+    for case in sorted(find_dataset(la2018).cases, key=lambda case: case.name)[:5]:
+        link(case.first_file.parent, scratch / "five" / case.name)
+    work = scratch / "fine_tuned"
+    if not (work / "model/quality.json").exists():
+        autoatria("plan_and_preprocess", "-i", scratch / "five", "-w", work)
+        autoatria("train", "cascade", "-w", work, f"from={model}", "fold=all", "budget=2m")
+    return opened(work)
 
 
 def main():
-    parser = paths(__doc__, "work", "la2018")
-    parser.add_argument("--install", action="store_true", help="first replace the package's model with the folder's")
-    parser.add_argument("--lies", type=int, default=47, help="false orientations a scan")
-    arguments = parser.parse_args()
-    work = WorkFolder(arguments.work)
-    if arguments.install:
-        install(work)
-    megabytes = round(sum(file.stat().st_size for file in BUNDLED.rglob("*.*")) / 1e6, 1)
-    save("bundled", {"megabytes": megabytes, **held_out(work, arguments.lies), "la2018": outside(arguments.la2018)})
+    parser = paths(__doc__, "heart", "hvsmr", "la2018", "scratch")
+    parser.add_argument("--install", type=Path, help="first replace the package's model with this exported one")
+    options = parser.parse_args()
+    if options.install:
+        install(options.install)
+    models, names = opened(BUNDLED), names_in(options.la2018)
+    result = {"megabytes": round(sum(file.stat().st_size for file in BUNDLED.rglob("*.*")) / 1e6, 1)}
+    result |= chests(models, options.heart) | children(models, options.hvsmr)
+    result["la2018_first_20"] = lge(models, options.la2018, names[:TUNED_ON])
+    result["la2018_other_60"] = lge(models, options.la2018, names[TUNED_ON:])
+    save("bundled", result)
+    tuned = fine_tuned(BUNDLED, options.la2018, options.scratch)
+    save("bundled", result | {"fine_tuned_other_60": lge(tuned, options.la2018, names[TUNED_ON:])})
 
 
 if __name__ == "__main__":

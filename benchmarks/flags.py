@@ -1,96 +1,107 @@
-"""Are bad masks flagged, and sound ones left alone?
+"""Are bad masks flagged and sound ones left alone, and does the expected Dice rank them?
 
-python benchmarks/flags.py WORK OTHER_ORGAN
+python benchmarks/flags.py HEART LA2018 SCRATCH
 
-WORK has all its folds trained. Each scan is segmented, whole and damaged, by the fold that never trained on
-it, with limits learned from the other folds' scans only. OTHER_ORGAN is a dataset with no atrium in it.
+The bundled model, and one fine-tuned from it on five LA2018 scans, each get the Heart scans that they never trained on
+and LA2018's last 60. Each scan comes whole, and with artefacts of kinds that no calibration has seen.
 """
 
-from collections import defaultdict
-from dataclasses import replace
-
 import numpy as np
+from bundled import fine_tuned
 from common import paths, save
+from scipy import fft, stats
+from scoring import TUNED_ON, judged, names_in, opened, subjects
 
-from autoatria import pipeline
-from autoatria.commands.cross_validation import learn_quality, validations
-from autoatria.datasets.layouts import find_dataset
-from autoatria.geometry.grid import Grid
-from autoatria.models.folder import ModelFolder
-from autoatria.planning.work import WorkFolder
-from autoatria.runtime.device import Device
-from autoatria.runtime.with_torch import TorchRuntime
-from autoatria.scans.loading import load_scan
-from autoatria.scans.scan import Scan
-from autoatria.scans.true_geometry import InputSettings
-from autoatria.segmentation.cascade import Cascade
+from autoatria.geometry.box import Box
+from autoatria.models.folder import BUNDLED
 
-BAD_DICE = 0.8
+BAD_DICE, SOUND_DICE = 0.8, 0.87
+# So that the few whole chests weigh about a third of the pool.
+COPIES = {"heart": 18, "la2018": 2}
 
 
-def scan_of(voxels, spacing):
-    return Scan.of([voxels], Grid.of(voxels.shape, spacing, np.eye(3)))
+def ghosted(image, box, strength, random):
+    axis = random.integers(3)
+    shift = round(box.shape[axis] * random.uniform(0.2, 0.6))
+    return image + strength * (np.roll(image, shift, axis) + 0.5 * np.roll(image, -shift, axis))
 
 
-def damaged(scan, case, random):
-    """Each kind of damage, its scan, and the part of the original that this scan still covers."""
-    image, whole = np.asarray(scan.channels[0], np.float32), np.s_[:, :, :]
-    yield "none", scan, whole
-    for _ in range(2):
-        axis = random.integers(3)
-        cut = int(case.box.low[axis] + random.uniform(0.35, 0.65) * case.box.shape[axis])
-        region = (slice(None),) * axis + (slice(cut) if random.random() < 0.5 else slice(cut, None),)
-        yield "cropped through the atrium", scan_of(image[region], scan.spacing), region
-    for low, high in ((0.45, 0.8), (1.25, 2)):
-        yield "wrong spacing", scan_of(image, scan.spacing * random.uniform(low, high)), whole
-    for low, high in ((1, 3), (3, 8)):
-        noise = random.normal(0, image.std() * random.uniform(low, high), (2, *image.shape)).astype(np.float32)
-        yield "heavy noise", scan_of(np.hypot(image + noise[0], noise[1]), scan.spacing), whole
+def moved(image, box, strength, random):
+    """Take runs of k-space lines with the patient at another place."""
+    axis = random.integers(3)
+    size = image.shape[axis]
+    shifts = np.repeat(random.normal(0, strength * box.shape[axis] / 3, size), 3)[:size]
+    phases = np.exp(-2j * np.pi * fft.fftfreq(size) * shifts).astype(np.complex64)
+    return np.abs(fft.ifft(fft.fft(np.moveaxis(image, axis, -1)) * phases)).transpose(np.insert([0, 1], axis, 2))
 
 
-def codes(result):
-    return [flag.code for flag in result.remarks if not flag.is_note]
+def striped(image, box, strength, random):
+    """A spike in k-space lays a wave over the picture."""
+    waves = random.uniform(-6, 6, 3) / box.shape
+    phase = sum(np.float32(2 * np.pi * wave) * axis for wave, axis in zip(waves, np.ogrid[*map(slice, image.shape)]))
+    return np.abs(image + 1.5 * strength * image[box.slices].mean() * np.sin(phase, dtype=np.float32))
+
+
+def with_metal(image, box, strength, random):
+    """A device takes the signal from a ball, and piles it up around."""
+    centre = box.low + random.uniform(0.2, 0.8, 3) * box.shape
+    places = zip(np.ogrid[*map(slice, image.shape)], centre, box.shape)
+    apart = np.sqrt(sum(((axis - middle) / size).astype(np.float32) ** 2 for axis, middle, size in places))
+    apart /= 0.1 + 0.5 * strength
+    return image * (np.minimum(apart, 1) ** 6 + np.exp(-((6 * (apart - 1.1)) ** 2)))
+
+
+def with_lost_slices(image, box, strength, random):
+    return image * np.repeat(random.random(image.shape[2]) > 0.7 * strength, 3)[: image.shape[2]]
+
+
+def folded_over(image, box, strength, random):
+    axis = random.integers(3)
+    return image + 1.5 * strength * np.roll(np.flip(image, (axis + 1) % 3), box.shape[axis] // 2, axis)
+
+
+ARTEFACTS = (ghosted, moved, striped, with_metal, with_lost_slices, folded_over)
+
+
+def pool(sets):
+    """Yield each scan whole and with artefacts, with the name of its set and of its artefact."""
+    random, number = np.random.default_rng(0), 0
+    for name, own in sets.items():
+        for subject in own:
+            yield name, "none", subject
+            box = Box.bounding(subject.references["LA"])
+            for _ in range(COPIES[name]):
+                artefact, number = ARTEFACTS[number % len(ARTEFACTS)], number + 1
+                image = artefact(subject.image, box, random.uniform(0.1, 1), random)
+                yield name, artefact.__name__, subject.changed(image=image.astype(np.float32))
+
+
+def verdict(rows):
+    bad, sound = [row for row in rows if row["dice"] < BAD_DICE], [row for row in rows if row["dice"] > SOUND_DICE]
+    whole = [row for row in rows if (row["set"], row["artefact"]) == ("la2018", "none")]
+    ranks = stats.spearmanr([row["expected_dice"] for row in rows], [row["dice"] for row in rows]).statistic
+    groups = {"bad": bad, "sound": sound, "undamaged_la2018": whole}
+    counts = {
+        name: {"masks": len(own), "flagged": sum(bool(row["flags"]) for row in own)} for name, own in groups.items()
+    }
+    missed = [
+        {key: row[key] for key in ("set", "artefact", "dice", "expected_dice")} for row in bad if not row["flags"]
+    ]
+    return {"masks": len(rows), **counts, "rank_correlation": round(float(ranks), 3), "missed": missed}
 
 
 def main():
-    options = paths(__doc__, "work", "other_organ").parse_args()
-    work, random, rows = WorkFolder(options.work), np.random.default_rng(0), []
-    prepared, strangers = work.load(), iter(find_dataset(options.other_organ).cases)
-    results = validations(work, prepared)
-    for fold in results:
-        quality = learn_quality(prepared, [result for other, result in results.items() if other != fold])
-        cascade = replace(Cascade.load(ModelFolder(work.model), [fold], TorchRuntime(Device.choose())), quality=quality)
-        for case in prepared.validation_cases(fold):
-            reference = np.asarray(work.cache.read(case, "mask")) > 0
-            for kind, scan, region in damaged(work.cache.scan(case), case, random):
-                result = pipeline.segment(scan, [cascade])
-                mask = result.stored_mask() > 0
-                # Against the whole atrium: a mask of half of one gives a wrong volume.
-                dice = 2 * (mask & reference[region]).sum() / (mask.sum() + reference.sum())
-                rows.append(
-                    {
-                        "case": case.name,
-                        "damage": kind,
-                        "dice": round(float(dice), 3),
-                        "flags": codes(result),
-                    }
-                )
-            stranger = load_scan(other := next(strangers), InputSettings())
-            flags = codes(pipeline.segment(stranger, [cascade]))
-            rows.append({"case": other.name, "damage": "another organ", "dice": 0, "flags": flags})
-
-    counts = defaultdict(lambda: defaultdict(int))
-    for row in rows:
-        verdict = "bad" if row["dice"] < BAD_DICE else "sound"
-        counts[row["damage"]][verdict] += 1
-        counts[row["damage"]][f"{verdict}_flagged"] += bool(row["flags"])
-    print(*(f"{kind}: {dict(own)}" for kind, own in counts.items()), sep="\n")
-    wrong = [
-        row
-        for row in rows
-        if (not row["flags"] if row["dice"] < BAD_DICE else row["flags"] and row["damage"] == "none")
-    ]
-    save("flags", {"counts": counts, "misjudged": wrong})
+    options = paths(__doc__, "heart", "la2018", "scratch").parse_args()
+    models = {"bundled": opened(BUNDLED), "fine_tuned": fine_tuned(BUNDLED, options.la2018, options.scratch)}
+    sets = {
+        "heart": subjects(options.heart, {"LA": None}, unseen_by=models["bundled"]),
+        "la2018": subjects(options.la2018, {"LA": None}, names=names_in(options.la2018)[TUNED_ON:]),
+    }
+    rows = {name: [] for name in models}
+    for source, artefact, subject in pool(sets):
+        for name, own in models.items():
+            rows[name].append(judged(own, subject, "LA") | {"set": source, "artefact": artefact})
+    save("flags", {name: verdict(own) for name, own in rows.items()})
 
 
 if __name__ == "__main__":

@@ -59,6 +59,8 @@ class CasePrint(Stored):
     # What the cache marks beside its mask: voxels to ignore, and those that were trimmed off but are still painted.
     layers: list[LayerName] = []
     is_model_labelled: bool = False
+    # Where a model drew its mask and a person then checked it: "accepted" or "edited".
+    model_drawn: str = ""
     # A digest of the outline of its labels, by which a mask without a scan is known as a copy of another case's.
     outline: str = ""
 

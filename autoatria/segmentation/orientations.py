@@ -16,7 +16,7 @@ _TRIED = 2
 def in_likeliest_orientation(result: Result, cascades: Sequence[Cascade]) -> Result:
     """A doubted mask may come of a header that lies. Another orientation is taken if its mask raises no doubt.
 
-    A model with no calibration can't doubt much, so it always looks, and takes another only if that clearly fits better.
+    An uncalibrated model can't doubt much, so it always looks, and takes another only if that clearly fits better.
     """
     scan, plan, is_calibrated = result.scan, cascades[0].plan, cascades[0].is_calibrated
     if scan.is_orientation_set or (is_calibrated and _is_sound(result)):

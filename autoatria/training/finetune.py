@@ -62,10 +62,8 @@ class StartingModel:
         """Give the source's calibration of the structures that the new plan has too, under their new names."""
         if (quality := self.model.load_quality()) is None:
             return None
-        names = [structure.name for structure in self.manifest.plan.structures]
-        theirs = {
-            ours: names[n - 1] for ours, n in zip(plan.labels, _matching_classes(self.manifest.plan, plan)[1:]) if n
-        }
+        names, classes = [*self.manifest.plan.labels], _matching_classes(self.manifest.plan, plan)[1:]
+        theirs = {ours: names[number - 1] for ours, number in zip(plan.labels, classes) if number}
         known = {ours: quality.structures[name] for ours, name in theirs.items() if name in quality.structures}
         return quality.replace(structures=known)
 
