@@ -28,17 +28,26 @@ from autoatria.step_settings import DescribeSettings, MaskSettings, ModelSetting
 
 def from_scan(case: Case, models: Selection, settings: ModelSettings) -> Result:
     """Take a case from its files to its mask, meshes, measures and flags."""
-    models.check_channels(case)
-    scan = load_scan(case, settings, models.corrections)
-    result = segment(scan, models.cascades, extras=models.wants_extras).with_only(models.structures)
-    return describe(replace(result, model=models.identity), settings)
+    return describe(segmented(case, models, settings), settings)
 
 
 def from_mask(case: Case, labelling: Labelling, settings: MaskSettings, recorded: Correction | None = None) -> Result:
     """Take a user's own mask, with its scan if the case has one, to its meshes, measures and flags."""
+    return describe(as_drawn(case, labelling, settings, recorded), settings)
+
+
+def segmented(case: Case, models: Selection, settings: ModelSettings) -> Result:
+    """Take a case from its files to the models' mask and its flags."""
+    models.check_channels(case)
+    scan = load_scan(case, settings, models.corrections)
+    return replace(segment(scan, models.cascades).with_only(models.structures), model=models.identity)
+
+
+def as_drawn(case: Case, labelling: Labelling, settings: MaskSettings, recorded: Correction | None = None) -> Result:
+    """Read a user's own mask, and flag what the mask alone shows."""
     scan, mask = load_labelled(case, settings, labelling, recorded)
     result = Result.of_mask(scan, labelling.structures_in(mask), mask)
-    return describe(result.with_remarks(*own_mask_flags(result)), settings)
+    return result.with_remarks(*own_mask_flags(result))
 
 
 def segment(scan: Scan, cascades: Sequence[Cascade], given: Location | None = None, extras: bool = False) -> Result:
