@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from autoatria.errors import UserError
+from autoatria.geometry.correction import Correction
 from autoatria.io.reader import ScanSource, check_header, source_files
 from autoatria.io.volume import Volume
 
@@ -45,6 +46,10 @@ class Case:
     ignore: int | None = None
     is_model_labelled: bool = False
     numbering: Numbering | None = None
+    # The true geometry that an output folder has on record for it.
+    correction: Correction | None = None
+    # For a mask that a model drew: whether a person then `accepted` or `edited` it.
+    model_drawn: str = ""
 
     @property
     def has_scan(self) -> bool:

@@ -17,7 +17,7 @@ from autoatria.io.files import SUFFIXES, stem, volume_suffix, walk, with_data_fi
 from autoatria.ownership import holds_cases
 
 # The folders inside an output folder whose volumes are not its cases' masks.
-_BESIDE_MASKS = {"corrected", "uncertainty", "earlier"}
+_BESIDE_MASKS = {"corrected", "uncertainty", "earlier", "parts", "unedited", "dicom_seg"}
 
 
 def find_scans(root: Path, channels: int = 1) -> Dataset:

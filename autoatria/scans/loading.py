@@ -13,7 +13,7 @@ from autoatria.geometry.correction import Correction, GeometryNote
 from autoatria.io.files import stem
 from autoatria.io.reader import ScanSource, on_grid, read_image, read_mask
 from autoatria.io.volume import Volume
-from autoatria.scans.scan import Scan
+from autoatria.scans.scan import Scan, note_of
 from autoatria.scans.true_geometry import InputSettings, check_field_of_view, with_true_geometry
 
 
@@ -62,8 +62,7 @@ class MaskFiles:
 
     def notes(self, *recorded: Correction) -> list[GeometryNote]:
         """List what is on record of the masks' true geometry, then what their own header says of it."""
-        own = self.volumes[-1].note
-        return [*(GeometryNote(true=known.true, header=known.header) for known in recorded), *([own] if own else [])]
+        return [*filter(None, (*map(note_of, (*recorded, self.case.correction)), self.volumes[-1].note))]
 
     def scan(self, settings: InputSettings, *recorded: Correction) -> Scan:
         """Load the case's scan if it has one, and otherwise make one with no channels."""

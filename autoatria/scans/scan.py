@@ -121,8 +121,11 @@ class Scan:
 
     def overlay(self, voxels: np.ndarray) -> Volume:
         """Give voxels in the file's order the file's header, with a note of the true geometry if that differs."""
-        note = GeometryNote(true=self.correction.true, header=self.correction.header) if self.correction else None
-        return replace(self.file, voxels=voxels, note=note)
+        return replace(self.file, voxels=voxels, note=note_of(self.correction))
+
+
+def note_of(correction: Correction | None) -> GeometryNote | None:
+    return GeometryNote(true=correction.true, header=correction.header) if correction else None
 
 
 def thinned(voxels: np.ndarray) -> np.ndarray:
