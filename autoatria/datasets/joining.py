@@ -1,7 +1,7 @@
 """Several datasets as one, with their structures matched by name. docs/datasets.md describes a list of them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -49,18 +49,18 @@ class _Listing(Record):
     values: dict[str, PositiveInt] = {}
 
 
-def find_datasets(roots: Sequence[Path]) -> Dataset:
+def find_datasets(roots: Sequence[Path], find: Callable[[Path], Dataset] = find_dataset) -> Dataset:
     """Find a dataset, or join several. Each path is a dataset, or a YAML file that lists some."""
     listings = [root for root in roots if root.suffix.lower() in (".yaml", ".yml")]
     if len(roots) == 1 and not listings:
-        return find_dataset(roots[0])
+        return find(roots[0])
     members = [member for root in roots for member in (listed_in(root) if root in listings else [Member(path=root)])]
     joined = Dataset("joined", manifests=listings)
     for listing in listings:
         joined.labels |= {name: (value,) for name, value in _read(listing).values.items()}
     if len({*joined.labels.values()}) < len(joined.labels):
         raise UserError(listings[-1], "two structures have the same value", "Give each its own under 'values'.")
-    parts = [(member, _found(member)) for member in members]
+    parts = [(member, _found(member, find)) for member in members]
     for member, dataset in parts:
         _add(joined, member, dataset)
     joined.cases = _with_distinct_names(joined.cases, [member.path for member, own in parts for _ in own.cases])
@@ -82,8 +82,8 @@ def _read(path: Path) -> _Listing:
     return checked(_Listing, read_mapping(path), path)
 
 
-def _found(member: Member) -> Dataset:
-    dataset = find_masks(member.path) if member.masks_only else find_dataset(member.path)
+def _found(member: Member, find: Callable[[Path], Dataset]) -> Dataset:
+    dataset = find_masks(member.path) if member.masks_only else find(member.path)
     wanted = matching(dataset.cases, member.cases, member.path) - matching(dataset.cases, member.exclude, member.path)
     dataset.cases = [case for case in dataset.cases if case.name in wanted]
     return dataset
