@@ -40,6 +40,7 @@ class PlanKeywords(TypedDict, total=False):
     orientation: str | None
     volume: int | None
     labels: str | int | Sequence[str | int] | Mapping[str, int | str | Sequence[int | str]] | None
+    main: str | int | Sequence[str | int] | Mapping[str, int | str | Sequence[int | str]] | None
     modality: Literal["auto", "mri", "ct"]
     clahe: bool
     z_score_over: Literal["crop", "scan"]
@@ -93,6 +94,7 @@ class OptimiserRecipeKeywords(TypedDict, total=False):
 class AugmentationKeywords(TypedDict, total=False):
     rotation: float
     scaling: float
+    other_sizes: float
     elastic: float
     shift: float
     mirror: bool
@@ -112,20 +114,43 @@ class OwnLookKeywords(TypedDict, total=False):
     wall_mm: Sequence[float] | str | None
 
 
-class PaintingKeywords(TypedDict, total=False):
-    share: float | None
+class OtherStyleKeywords(TypedDict, total=False):
     look: LookKeywords
     structures: Mapping[str, OwnLookKeywords]
-    joined: Sequence[str] | str
+    inset_mm: Sequence[float] | str
     patchy_walls: float
     patches: Sequence[float] | str
+    septa: Sequence[float] | str
     fat: Sequence[float] | str
     fat_mm: Sequence[float] | str
     surroundings: Sequence[Sequence[float] | str] | Sequence[float] | str
+    tones: Sequence[Sequence[float] | str] | Sequence[float] | str
     vessels: int
     texture: Sequence[float] | str
     blur_mm: Sequence[float] | str
     noise: Sequence[float] | str
+    chance: float
+
+
+class PaintingKeywords(TypedDict, total=False):
+    look: LookKeywords
+    structures: Mapping[str, OwnLookKeywords]
+    inset_mm: Sequence[float] | str
+    patchy_walls: float
+    patches: Sequence[float] | str
+    septa: Sequence[float] | str
+    fat: Sequence[float] | str
+    fat_mm: Sequence[float] | str
+    surroundings: Sequence[Sequence[float] | str] | Sequence[float] | str
+    tones: Sequence[Sequence[float] | str] | Sequence[float] | str
+    vessels: int
+    texture: Sequence[float] | str
+    blur_mm: Sequence[float] | str
+    noise: Sequence[float] | str
+    share: float | None
+    over_scans: float
+    joined: Sequence[str] | str
+    styles: Mapping[str, OtherStyleKeywords]
 
 
 class StageRecipeKeywords(TypedDict, total=False):
@@ -141,6 +166,7 @@ class StageRecipeKeywords(TypedDict, total=False):
     tuning: Literal["deep", "shallow"]
     monitor: MonitorRecipeKeywords
     loss: LossWeightsKeywords
+    loss_every: int
     optimiser: OptimiserRecipeKeywords
     augmentation: AugmentationKeywords
     painting: PaintingKeywords
@@ -172,6 +198,7 @@ class TrainKeywords(TypedDict, total=False):
     tuning: Literal["deep", "shallow"]
     monitor: MonitorRecipeKeywords
     loss: LossWeightsKeywords
+    loss_every: int
     optimiser: OptimiserRecipeKeywords
     augmentation: AugmentationKeywords
     painting: PaintingKeywords
@@ -199,6 +226,7 @@ class RoiRuleAndStageRecipeKeywords(TypedDict, total=False):
     tuning: Literal["deep", "shallow"]
     monitor: MonitorRecipeKeywords
     loss: LossWeightsKeywords
+    loss_every: int
     optimiser: OptimiserRecipeKeywords
     augmentation: AugmentationKeywords
     painting: PaintingKeywords
@@ -223,6 +251,7 @@ class LocatorRuleAndStageRecipeKeywords(TypedDict, total=False):
     tuning: Literal["deep", "shallow"]
     monitor: MonitorRecipeKeywords
     loss: LossWeightsKeywords
+    loss_every: int
     optimiser: OptimiserRecipeKeywords
     augmentation: AugmentationKeywords
     painting: PaintingKeywords
@@ -235,6 +264,7 @@ class RunKeywords(TypedDict, total=False):
     orientation: str | None
     volume: int | None
     labels: str | int | Sequence[str | int] | Mapping[str, int | str | Sequence[int | str]] | None
+    main: str | int | Sequence[str | int] | Mapping[str, int | str | Sequence[int | str]] | None
     modality: Literal["auto", "mri", "ct"]
     clahe: bool
     z_score_over: Literal["crop", "scan"]
@@ -267,6 +297,7 @@ class RunKeywords(TypedDict, total=False):
     tuning: Literal["deep", "shallow"]
     monitor: MonitorRecipeKeywords
     loss: LossWeightsKeywords
+    loss_every: int
     optimiser: OptimiserRecipeKeywords
     augmentation: AugmentationKeywords
     painting: PaintingKeywords

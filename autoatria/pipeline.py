@@ -40,7 +40,8 @@ def segmented(case: Case, models: Selection, settings: ModelSettings) -> Result:
     """Take a case from its files to the models' mask and its flags."""
     models.check_channels(case)
     scan = load_scan(case, settings, models.corrections)
-    return replace(segment(scan, models.cascades).with_only(models.structures), model=models.identity)
+    result = segment(scan, models.cascades, extras=models.wants_extras)
+    return replace(result.with_only(models.structures), model=models.identity)
 
 
 def as_drawn(case: Case, labelling: Labelling, settings: MaskSettings, recorded: Correction | None = None) -> Result:

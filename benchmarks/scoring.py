@@ -41,7 +41,9 @@ def opened(path):
 def subjects(root, structures, unseen_by=None, names=None):
     """Yield a dataset's cases by name. `structures` gives each one's value in its masks, or None for any."""
     dataset = find_dataset(root)
-    labelling = Labelling.of(dataset, "all" if any(structures.values()) else None)
+    labelling = Labelling.of(
+        dataset, ",".join(f"{name}:{value}" for name, value in structures.items() if value) or None
+    )
     for case in sorted(dataset.cases, key=lambda case: case.name):
         if names is None or case.name in names:
             scan, mask = load_labelled(case, InputSettings(), labelling)

@@ -103,12 +103,12 @@ def test_finding_nothing_gives_an_empty_mask_and_a_flag():
     assert result.flags[0].startswith("Nothing was found of s255")
 
 
-def test_a_far_larger_field_of_view_is_searched_in_tiles_and_flagged():
+def test_a_far_larger_field_of_view_is_searched_in_tiles_with_a_note():
     model, truth = cascade(), scene(np.s_[270:290, 30:50, 30:50], shape=(320, 96, 96))
     mask, result = segment(model, truth)
     assert np.array_equal(mask, truth * 255)
     assert {*model.locator.networks[0].seen} == {model.plan.locator.shape}
-    assert "searched in tiles" in result.flags[0]
+    assert "searched in tiles" in result.notes[0]
 
 
 def test_probabilities_from_a_coarser_step_return_to_the_scans_grid():

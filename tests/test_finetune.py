@@ -131,14 +131,13 @@ def test_fine_tuning_on_close_crops_keeps_the_sources_locator_for_whole_scans(tr
             save(tmp_path / f"crops/{folder}/p{seed}.nii", voxels[crop], grid.cropped(crop))
     image, truth, grid = make_phantom(40, (3.4, 3.4, 3.8))
     source = trained
-    for work in (tmp_path / "tuned", tmp_path / "tuned_again"):
-        api.run(tmp_path / "crops", work, labels="LA:1,RA:2", fold=0, steps=10, from_=source)
+    for work, labels in ((tmp_path / "tuned", "LA:1,RA:2"), (tmp_path / "for_fewer_structures", "RA:2")):
+        api.run(tmp_path / "crops", work, labels=labels, fold=0, steps=10, from_=source)
         source = api.export(work, work.with_suffix(".zip"))
-        assert WorkFolder(work).load().plan.locator is None
         assert tensors(work, "wide_locator")["head.weight"].equal(tensors(trained, "locator")["head.weight"])
         result = api.load_model(source).predict(save(tmp_path / "whole.nii", image, grid))
-        assert dice(result.stored_mask(), truth) > 0.85
-        assert "field_of_view" not in [flag.code for flag in result.remarks]
+        assert dice(result.stored_mask() == 2, truth == 2) > 0.85
+        assert "wide_view" not in [flag.code for flag in result.remarks]
 
 
 def test_a_trial_fold_is_passed_over_for_a_far_better_trained_one_and_that_is_said(

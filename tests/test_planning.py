@@ -139,7 +139,7 @@ def test_a_plan_from_a_newer_release_or_with_a_slip_is_explained(trained_copy):
     path = trained_copy / "plan.yaml"
     text = path.read_text()
     for old, new, words in (
-        ("format_version: 2", "format_version: 99", "newer release"),
+        ("format_version: 3", "format_version: 99", "newer release"),
         ("kernels", "kernals", "roi.kern"),
     ):
         path.write_text(text.replace(old, new))

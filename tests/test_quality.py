@@ -3,14 +3,15 @@ import shutil
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from helpers import load, save
+from helpers import dice, load, save
 from test_surfaces import ellipsoid
 
 import autoatria
 from autoatria.datasets.phantom import make_phantom
 from autoatria.geometry.box import Box
+from autoatria.quality.calibration import USUAL_SLOPES, Calibration, Trial
 from autoatria.quality.limits import Quality
-from autoatria.quality.readings import ensemble_readings, shape_readings
+from autoatria.quality.readings import SPREADS, ensemble_readings, shape_readings
 from autoatria.scans.scan import Scan
 
 IMAGE, TRUTH, GRID = make_phantom(60, (3.4, 3.4, 3.8))
@@ -43,16 +44,34 @@ def test_the_api_takes_a_path_or_an_image_and_gives_what_predict_writes(model, t
     assert uncertainty[is_wrong].mean() > 3 * uncertainty[(TRUTH > 0) & ~is_wrong].mean()
 
 
-def test_each_kind_of_damage_raises_its_flag(model):
-    def flags(*arguments):
-        return " ".join(model.predict(as_image(*arguments)).flags)
+def test_a_poor_or_cut_off_mask_is_flagged_and_an_unusual_protocol_is_only_noted(model):
+    def codes(*arguments):
+        return [(flag.code, flag.structure) for flag in model.predict(as_image(*arguments)).remarks]
 
     top = int(np.argwhere(TRUTH == 1).mean(axis=0)[2])
-    assert "LA touches the scan's edge" in flags(IMAGE[:, :, :top])
-    assert "The spacing of 1 × 1 × 1 mm is far from any in training" in flags(IMAGE, (1, 1, 1))
-    assert "noisier inside" in flags(IMAGE + np.random.default_rng(0).normal(0, IMAGE.std(), IMAGE.shape))
-    assert "Nothing was found" in flags(np.indices(IMAGE.shape)[0].astype(float))
-    assert flags(IMAGE.max() - IMAGE)
+    assert ("edge_contact", "LA") in codes(IMAGE[:, :, :top])
+    assert ("not_found", "LA") in codes(np.indices(IMAGE.shape)[0].astype(float))
+    assert model.predict(as_image(IMAGE.max() - IMAGE)).flags
+    finer = model.predict(as_image(IMAGE.repeat(2, axis=2), GRID.spacing / (1, 1, 2)))
+    assert (finer.flags, [flag.code for flag in finer.remarks]) == ([], ["unusual_spacing"])
+
+
+def test_an_atrium_that_is_cut_off_casts_no_doubt_on_the_other(model):
+    right = int(np.argwhere(TRUTH == 2).mean(axis=0)[0])
+    result = model.predict(as_image(IMAGE[right:]))
+    assert [(flag.code, flag.structure) for flag in result.remarks] == [("edge_contact", "RA")]
+    assert result.expected_dice["RA"] < 0.8 < 0.9 < result.expected_dice["LA"]
+
+
+def test_the_expected_dice_falls_with_the_true_one(trained):
+    model = autoatria.load_model(trained, orientation="LPS")
+    noise, true, expected = np.random.default_rng(0).normal(0, IMAGE.std(), IMAGE.shape), [], []
+    for strength in (0, 1.5, 3, 8):
+        result = model.predict(as_image(IMAGE + strength * noise))
+        true.append(dice(result.stored_mask() == 1, TRUTH == 1))
+        expected.append(result.expected_dice["LA"])
+    assert np.argsort(expected).tolist() == np.argsort(true).tolist()
+    assert (expected[0], bool(result.summary.about("LA").flags)) == (pytest.approx(true[0], abs=0.03), True)
 
 
 def test_folds_that_disagree_are_flagged(trained_copy):
@@ -76,16 +95,36 @@ def test_shape_readings_of_an_ellipsoid_and_of_half_a_ball():
         return shape_readings(inside, Box.whole(inside.shape), Scan.of([inside], grid))
 
     whole = readings(*ellipsoid((10, 20, 15), (1, 1, 2)))
-    assert whole == pytest.approx({"volume_ml": 4 * np.pi, "edge_contact": 0, "compactness": 1}, abs=0.06)
+    spreads = dict(zip(SPREADS, np.divide((10, 20, 15), np.sqrt(5))))
+    assert whole == pytest.approx({"volume_ml": 4 * np.pi, "edge_contact": 0, "compactness": 1, **spreads}, abs=0.08)
     ball, grid = ellipsoid((20, 20, 20))
     half = readings(ball[23:], grid.cropped(np.s_[23:46, 0:46, 0:46]))
     assert half["edge_contact"] == pytest.approx(np.pi / (2 / 3 * np.pi) ** (2 / 3), rel=0.03)
 
 
-def test_limits_come_from_sound_validation_masks_only():
-    cases = [(0.92, {"noise": 0.2}), (0.93, {"noise": 0.4}), (0.3, {"noise": 9}), (0, {})] + [(0.9, {"noise": 0.3})] * 6
-    quality = Quality.learn([(1, 1, 2), (2, 1, 1)], {"LA": cases})
-    assert quality.structures["LA"].signals["noise"] == pytest.approx(
-        (0.3 - 3.5 * 0.05 * 1.375, 0.3 + 3.5 * 0.05 * 1.375)
-    )
-    assert (quality.finest_spacing, quality.coarsest_spacing) == ((1, 1, 1), (2, 1, 2))
+def test_a_calibration_finds_the_law_that_its_trials_follow():
+    def trial(doubt, locator_dice):
+        error = 0.05 * (doubt / 0.04) ** 1.5
+        return Trial(structure="LA", dice=1 - error, readings={"doubt": doubt, "locator_dice": locator_dice})
+
+    random = np.random.default_rng(0)
+    damaged = [trial(random.uniform(0.02, 0.25), random.uniform(0.3, 0.95)) for _ in range(500)]
+    missed = Trial(structure="LA", dice=0, readings={})
+    fitted = Calibration.fitted([trial(0.04, 0.9)] * 3, [*damaged, missed])
+    assert fitted.expected_dice({"doubt": 0.16, "locator_dice": 0.5}) == pytest.approx(0.6, abs=0.01)
+    assert fitted.expected_dice({"doubt": 0.9}) == 0
+    assert fitted.expected_dice({"edge_contact": 1.92}) == pytest.approx(0.95 * 2 / 3, abs=0.001)
+    assert Calibration.fitted([trial(0.04, 0.9)], []).slopes == pytest.approx(USUAL_SLOPES)
+
+
+@pytest.mark.parametrize(("typical", "lowest"), [(0.95, 0.85), (0.7, 0.66)])
+def test_a_mask_is_doubted_under_a_fixed_dice_unless_the_model_seldom_reaches_it(typical, lowest):
+    assert Calibration(typical_dice=typical).lowest_sound == pytest.approx(lowest)
+
+
+@pytest.mark.parametrize("fold", [0, "all"])
+def test_a_model_fine_tuned_on_a_few_scans_keeps_its_sources_calibration(phantoms, trained, tmp_path, fold):
+    autoatria.plan_and_preprocess(phantoms / "dataset", tmp_path, labels="right atrium:2")
+    autoatria.train("cascade", tmp_path, fold=fold, steps=2, from_=trained)
+    own, source = (Quality.load(work / "model/quality.json").structures for work in (tmp_path, trained))
+    assert own == {"right atrium": source["RA"]}

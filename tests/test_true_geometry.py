@@ -52,7 +52,7 @@ def test_a_remembered_spacing_is_taken_only_where_the_scan_fits_it(trained_copy,
         two_with_one_header, rel=0.15
     )
     assert (done["honest"].correction, done["misheaded"].corrected.true.spacing) == ("", TRUE)
-    assert "so the header stands" in done["honest"].notes[0]
+    assert "so the header stands" in done["honest"].notes[-1]
     assert "fits spacing=3.4,3.4,3.8 clearly better" in done["misheaded"].notes[0]
     assert not done["misheaded"].flags
 

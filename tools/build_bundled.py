@@ -52,7 +52,7 @@ def listing(options, model_labelled):
     whole = {"labels": HVSMRS, "trim": ["LA"]}
     swapped = {"LV": CHILDREN[2:], "RV": CHILDREN[2:]}
     return {
-        "values": OURS,
+        "labels": OURS,
         "datasets": [
             *adults,
             whole | {"path": str(options.hvsmr), "cases": CHILDREN + HELD_OUT_CHILDREN, "unlabelled": swapped},

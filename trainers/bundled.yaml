@@ -9,6 +9,7 @@ augmentation:
   other_scanners: 0.5
 painting:
   share: 0.5
+  patchy_walls: 0.1
   over_scans: 0.35
 
 roi:

@@ -64,7 +64,7 @@ painting:                 # of masks without scans. Brightness 1 is bright blood
     LV: {wall_mm: [5, 12]}
     RV: {wall_mm: [2, 5]}
   inset_mm: [0, 0]        # how far inside the masks' outer edge the labels, and so the walls, begin
-  patchy_walls: 0.1       # share of the samples whose walls have patches
+  patchy_walls: 0.4       # share of the samples whose walls have patches
   patches: [0.7, 1.3]
   septa: [0.1, 0.55]
   fat: [0.1, 1.2]         # a layer around all the structures

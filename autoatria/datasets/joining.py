@@ -46,7 +46,7 @@ class Member(Record):
 class _Listing(Record):
     datasets: Annotated[list[object], Field(min_length=1)]
     # The values that structures take in the joined dataset, where its members' own won't do.
-    values: dict[str, PositiveInt] = {}
+    labels: dict[str, PositiveInt] = {}
 
 
 def find_datasets(roots: Sequence[Path], find: Callable[[Path], Dataset] = find_dataset) -> Dataset:
@@ -57,9 +57,9 @@ def find_datasets(roots: Sequence[Path], find: Callable[[Path], Dataset] = find_
     members = [member for root in roots for member in (listed_in(root) if root in listings else [Member(path=root)])]
     joined = Dataset("joined", manifests=listings)
     for listing in listings:
-        joined.labels |= {name: (value,) for name, value in _read(listing).values.items()}
+        joined.labels |= {name: (value,) for name, value in _read(listing).labels.items()}
     if len({*joined.labels.values()}) < len(joined.labels):
-        raise UserError(listings[-1], "two structures have the same value", "Give each its own under 'values'.")
+        raise UserError(listings[-1], "two structures have the same value", "Give each its own under 'labels'.")
     parts = [(member, _found(member, find)) for member in members]
     for member, dataset in parts:
         _add(joined, member, dataset)

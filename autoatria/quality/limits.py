@@ -9,7 +9,7 @@ import numpy as np
 from autoatria.flags import Flag
 from autoatria.geometry.grid import triple
 from autoatria.planning.plan import Plan, Structure
-from autoatria.quality.calibration import Calibration, signs
+from autoatria.quality.calibration import Calibration
 from autoatria.quality.readings import CUT_OFF
 from autoatria.result import Readings
 from autoatria.scans.scan import Scan
@@ -33,9 +33,8 @@ class Quality(Stored):
     def migrated(cls, content: dict[str, Any], version: int) -> dict[str, Any]:
         """Formats 1 and 2 held limits for each reading, which lay either side of its typical value."""
         structures = {
-            name: Calibration(
-                typical_dice=own["median_dice"],
-                typical_signs=signs({reading: fmean(limits) for reading, limits in own["signals"].items()}),
+            name: Calibration(typical_dice=own["median_dice"]).anchored_on(
+                [{reading: fmean(limits) for reading, limits in own["signals"].items()}]
             )
             for name, own in content["structures"].items()
         }

@@ -12,6 +12,8 @@ from autoatria.scans.scan import Scan
 # The area on the scan's edge, over the volume to the power of 2/3. A vein or two that leave the scan stay under
 # this; a ball with a tenth of its height cut off has 0.44.
 CUT_OFF = 0.3
+# The deviation of a structure's voxels along each of the patient's axes.
+SPREADS = ("spread_lr_mm", "spread_ap_mm", "spread_si_mm")
 
 
 def ensemble_readings(mean: np.ndarray, mean_square: np.ndarray, folds: int) -> dict[str, float]:
@@ -48,6 +50,7 @@ def shape_readings(inside: np.ndarray, box: Box, scan: Scan) -> dict[str, float]
     return {
         "volume_ml": volume / 1000,
         "edge_contact": float(faces @ (scan.spacing.prod() / scan.spacing)) / volume ** (2 / 3),
+        **dict(zip(SPREADS, (np.sqrt(moments.diagonal()) * scan.spacing).tolist())),
         "compactness": len(voxels) / (4 / 3 * math.pi * math.sqrt(125 * np.linalg.det(moments))),
     }
 

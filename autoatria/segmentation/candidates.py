@@ -1,14 +1,14 @@
 """Weighing a header against the geometry that other scans with the same header truly had."""
 
-import math
 from collections.abc import Sequence
+from statistics import geometric_mean
 
 import numpy as np
 
 from autoatria.datasets.labels import values_named
 from autoatria.flags import Flag
 from autoatria.geometry.box import Box
-from autoatria.planning.plan import Plan
+from autoatria.quality.readings import CUT_OFF
 from autoatria.result import Result
 from autoatria.scans.scan import Candidate, Scan
 from autoatria.scans.true_geometry import unsure_geometry
@@ -51,25 +51,35 @@ def _best_candidate(scan: Scan, candidates: Sequence[Candidate], cascade: Cascad
         if sureness and max(sureness.values()) > max(_SURE, _FAR_SURER * min(sureness.values())):
             return others[0], sureness[others[0].turn] / max(sureness[scan.turn], 1e-6)
     judge = cascade.first_fold()
-    stated, *misfits = (misfit(judge.segment(own), judge.plan) for own in (scan, *others))
+    stated, *misfits = (misfit(judge.segment(own), judge) for own in (scan, *others))
     misfits = [own * (1 if candidate.is_likely else _UNLIKELY) for own, candidate in zip(misfits, candidates)]
     return others[int(np.argmin(misfits))], stated / min(misfits)
 
 
-def misfit(result: Result, plan: Plan) -> float:
+def misfit(result: Result, cascade: Cascade) -> float:
     """Measure how ill a reading of a scan suits a model. Only the ratio of two readings' misfits has a meaning.
 
     A wrong orientation shows in the network's doubt. A wrong spacing shows less there than in a mask that is too flat
-    or too tall for the model's cuboid, or outside the volumes that it knows.
+    or too tall, or outside the volumes that the model knows. A structure that the scan cuts off has no say if another
+    is whole.
     """
+    found = [own for own in cascade.plan.main.values() if own.name in result.readings]
+    whole = [own for own in found if result.readings[own.name]["edge_contact"] <= CUT_OFF]
     each = []
-    for structure in plan.main.values():
-        if (own := result.readings.get(structure.name)) is None:
-            each.append(_NOTHING_FOUND)
-            continue
+    for structure in whole or found:
+        own = result.readings[structure.name]
         outside = max(structure.smallest_ml / own["volume_ml"], own["volume_ml"] / max(structure.largest_ml, 1e-6), 1)
         # Doubt lies along the border, so its share falls as a structure grows. Times the width, it is a thickness.
-        each.append(max(own["doubt"], 1e-6) * (own["volume_ml"] * outside) ** (1 / 3))
-    box = Box.bounding(np.isin(result.labels, [own.label for own in plan.main.values()]))
-    stretch = np.multiply(box.shape, result.scan.spacing) / plan.roi.size_mm if box else np.ones(3)
-    return math.prod(each) ** (1 / len(each)) * float(stretch.max() / stretch.min())
+        thickness = max(own["doubt"], 1e-6) * (own["volume_ml"] * outside) ** (1 / 3)
+        each.append(thickness * _stretch(result, cascade, structure.name))
+    return geometric_mean(each) if each else _NOTHING_FOUND
+
+
+def _stretch(result: Result, cascade: Cascade, name: str) -> float:
+    """Compare a mask's proportions with the calibration's, or else those of all the masks with the cuboid's."""
+    known = cascade.quality and cascade.quality.structures.get(name)
+    if known and (stretch := known.stretch(result.readings[name])):
+        return stretch
+    box = Box.bounding(np.isin(result.labels, [own.label for own in cascade.plan.main.values()]))
+    sides = np.multiply(box.shape, result.scan.spacing) / cascade.plan.roi.size_mm if box else np.ones(3)
+    return float(sides.max() / sides.min())

@@ -56,10 +56,6 @@ class Cascade:
         return cls(manifest.plan, stages.get("locator"), replace(stages["roi"], tta=tta), model.load_quality(), wide)
 
     @property
-    def is_calibrated(self) -> bool:
-        return bool(self.quality and self.quality.structures)
-
-    @property
     def sought(self) -> dict[int, Structure]:
         """These are the structures that it must find whole, each under its class in the networks' output."""
         return dict(enumerate(self.plan.structures, 1)) if self.takes_extras else self.plan.main

@@ -11,15 +11,17 @@ from autoatria.segmentation.merge import segment_with_all
 from autoatria.segmentation.sureness import locator_sureness
 
 _TRIED = 2
+# In times a typical mask's error.
+_UNUSUAL = 1.75
 
 
 def in_likeliest_orientation(result: Result, cascades: Sequence[Cascade]) -> Result:
-    """A doubted mask may come of a header that lies. Another orientation is taken if its mask raises no doubt.
+    """A poor or unusual mask may come of a header that lies.
 
-    An uncalibrated model can't doubt much, so it always looks, and takes another only if that clearly fits better.
+    Another orientation is taken if its mask raises no doubt, and clearly fits the model better.
     """
-    scan, plan, is_calibrated = result.scan, cascades[0].plan, cascades[0].is_calibrated
-    if scan.is_orientation_set or (is_calibrated and _is_sound(result)):
+    scan, first = result.scan, cascades[0]
+    if scan.is_orientation_set or (_is_sound(result) and _is_typical(result, first)):
         return result
     sureness = locator_sureness(scan, cascades[0], Turn.every())
     likelier = [
@@ -27,13 +29,26 @@ def in_likeliest_orientation(result: Result, cascades: Sequence[Cascade]) -> Res
     ]
     for turn in likelier[:_TRIED]:
         other = segment_with_all(scan.read_as(scan.geometry.replace(orientation=turn.orientation)), cascades)
-        if _is_sound(other) and (is_calibrated or misfit(other, plan) * CLEARLY < misfit(result, plan)):
+        if _is_sound(other) and misfit(other, first) * CLEARLY < misfit(result, first):
             return other.with_remarks(Flag.of("reoriented", taken=turn.orientation, believed=scan.turn.orientation))
     return result
 
 
+def _whole(result: Result) -> set[str | None]:
+    return {*result.readings} - {flag.structure for flag in result.remarks if flag.code == "edge_contact"}
+
+
 def _is_sound(result: Result) -> bool:
     """Tell whether any structure lies whole in the scan, and none of those that do is doubted."""
-    doubts = [flag for flag in result.remarks if flag.judges_mask]
-    whole = {*result.readings} - {flag.structure for flag in doubts if flag.code == "edge_contact"}
-    return bool(whole) and not any(flag.structure in whole for flag in doubts)
+    whole = _whole(result)
+    return bool(whole) and not any(flag.judges_mask and flag.structure in whole for flag in result.remarks)
+
+
+def _is_typical(result: Result, cascade: Cascade) -> bool:
+    """A mirrored heart can get a fairly sure mask with its sides swapped. An uncalibrated model always looks."""
+    known = cascade.quality.structures if cascade.quality else {}
+    return bool(known) and all(
+        1 - result.expected_dice[name] < _UNUSUAL * (1 - own.typical_dice)
+        for name, own in known.items()
+        if name in _whole(result) and name in result.expected_dice
+    )

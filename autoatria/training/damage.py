@@ -65,14 +65,8 @@ def _closely_cropped(own: Specimen, strength: float, random: np.random.Generator
     return own.cropped(own.box.grown(below, above))
 
 
-def _cut_through(own: Specimen, strength: float, random: np.random.Generator) -> Specimen:
-    growth, axis = np.tile(own.mask.shape, (2, 1)), random.integers(3)
-    growth[random.integers(2), axis] = -int(0.6 * strength * own.box.shape[axis])
-    return own.cropped(own.box.grown(*growth))
-
-
 def _turned(own: Specimen, strength: float, random: np.random.Generator) -> Specimen:
-    order, flips = random.permutation(3), tuple(np.flatnonzero(random.random(3) < strength))
+    order, flips = random.permutation(3), [axis for axis in range(3) if random.random() < strength]
     image = np.stack([np.flip(channel, flips).transpose(order) for channel in own.image])
     return Specimen(image, np.flip(own.mask, flips).transpose(order), own.spacing[order])
 
@@ -85,22 +79,12 @@ def _field(own: Specimen, waves: float, random: np.random.Generator) -> np.ndarr
 
 
 Damage = Callable[[Specimen, float, np.random.Generator], Specimen]
-_KINDS: list[Damage] = [
-    _noisy,
-    _blurred,
-    _shaded,
-    _mottled,
-    _recoloured,
-    _resized,
-    _closely_cropped,
-    _cut_through,
-    _turned,
-]
+_KINDS: list[Damage] = [_noisy, _blurred, _shaded, _mottled, _recoloured, _resized, _closely_cropped, _turned]
 
 
 def damaged(specimen: Specimen, number: int, random: np.random.Generator) -> Specimen:
     """Do the kind of damage whose turn `number` is, at any strength, and often a little of another."""
     specimen = _KINDS[number % len(_KINDS)](specimen, random.random(), random)
     if random.random() < 0.5:
-        specimen = _KINDS[random.integers(_KINDS.index(_cut_through))](specimen, random.random() / 2, random)
+        specimen = _KINDS[random.integers(_KINDS.index(_turned))](specimen, random.random() / 2, random)
     return specimen

@@ -94,7 +94,7 @@ class StageRecipe(Record):
 
     @model_validator(mode="after")
     def _contours_are_whole(self) -> Self:
-        if self.loss_every > 1 and dict(self.loss)["contour"]:
+        if self.loss_every > 1 and self.loss.contour:  # type: ignore[attr-defined]
             raise ValueError("the contour loss needs every voxel, so set loss_every=1")
         return self
 

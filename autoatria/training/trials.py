@@ -55,7 +55,8 @@ def learn_quality(model: ModelFolder, prepared: Prepared) -> Quality:
 
 def damaged_trials(cascade: Cascade, cache: Cache, cases: Sequence[CasePrint], steps: int) -> list[Trial]:
     """Run a number of trials in keeping with the `steps` that the fold trained for."""
-    count, trials = min(steps // _STEPS_A_TRIAL, _MOST_TRIALS), []
+    count = min(steps // _STEPS_A_TRIAL, _MOST_TRIALS)
+    trials: list[Trial] = []
     with console.progress("Calibrating") as report:
         for place, (case, numbers) in enumerate(zip(cases, np.array_split(np.arange(count), len(cases) or 1))):
             if len(numbers):
@@ -73,8 +74,7 @@ def _trials_of(cascade: Cascade, case: CasePrint, whole: Specimen, numbers: Sequ
             if structure.label in case.structures and structure.name in result.readings:
                 found = result.labels == structure.label
                 shared = np.count_nonzero(found & (own.mask[result.box.slices] == structure.label))
-                # What was cropped away counts as missed, since the volume is wrong without it.
-                dice = 2 * shared / (np.count_nonzero(found) + np.count_nonzero(whole.mask == structure.label))
+                dice = 2 * shared / (np.count_nonzero(found) + np.count_nonzero(own.mask == structure.label))
                 yield Trial(structure=structure.name, dice=dice, readings=result.readings[structure.name])
 
 
