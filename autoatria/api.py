@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 DEFAULT_WORK = Path("autoatria_work")
-_PRODUCING = ("outputs.production", "surfaces.extract", "surfaces.formats", "reporting.pictures")
+_PRODUCING = ("outputs.production", "surfaces.extract", "surfaces.formats")
 
 
 def plan_and_preprocess(
@@ -154,6 +154,14 @@ def view(
 
     scan_path, picture_path = (None if path is None else _path(path) for path in (scan, picture))
     view_mask(_path(mask), scan_path, picture_path, checked(ViewSettings, settings))
+
+
+def review(output: PathLike, *, port: int = 0) -> None:
+    """Serve an output folder's report on this machine until interrupted, and record decisions on its cases."""
+    from autoatria.commands.review import ReviewSettings, review_folder
+    from autoatria.settings import checked
+
+    review_folder(_path(output), checked(ReviewSettings, {"port": port}))
 
 
 def load_model(model: PathLike | Sequence[PathLike] | None = None, **settings: Unpack[ModelKeywords]) -> Model:

@@ -128,6 +128,21 @@ def predict(
 
 
 @app.command()
+def review(
+    output: Annotated[Path, typer.Argument(metavar="OUT", help="A folder that predict or mesh wrote.")],
+    words: Words = None,
+) -> None:
+    """Accept or reject cases in a browser.
+
+    Settings: port=8000.
+    """
+    from autoatria.commands.review import ReviewSettings
+    from autoatria.settings import checked
+
+    api.review(output, port=checked(ReviewSettings, _settings(words)).port)
+
+
+@app.command()
 def evaluate(
     predictions: Annotated[Path, typer.Option("-i", "--input", help="A mask, or a folder of masks.")],
     references: Annotated[Path, typer.Option("-r", "--references", help="Masks of the same names, or a dataset.")],
@@ -178,7 +193,7 @@ def view(
 ) -> None:
     """Show surfaces over the scan's slices.
 
-    Settings: case=NAME, labels=LA:420+421,RA:550, overwrite=true.
+    Settings: case=NAME, labels=LA:420+421,RA:550, fibrosis=true, fibrosis_rule=max, overwrite=true.
     """
     api.view(mask, picture, scan, **_settings(words))
 

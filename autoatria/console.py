@@ -4,11 +4,14 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 from rich.text import Text
+
+Answer = TypeVar("Answer")
 
 terminal = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 _FIRST_LOG_S, _LOG_INTERVAL_S = 2, 20
@@ -63,6 +66,16 @@ def duration(seconds: float) -> str:
 def working(title: str) -> AbstractContextManager[object]:
     """Show a spinner on a terminal, for work that can't tell how far it has got."""
     return terminal.status(Text(_encodable(title))) if terminal.is_terminal else nullcontext()
+
+
+def collected(title: str, answers: Iterable[tuple[int, Answer]], names: Sequence[str]) -> list[Answer]:
+    """Show progress while the named items' indices and answers come in, and give the answers in the items' order."""
+    found = {}
+    with progress(title) as report:
+        for index, answer in answers:
+            found[index] = answer
+            report(len(found) / len(names), names[index])
+    return [found[index] for index in range(len(names))]
 
 
 @contextmanager

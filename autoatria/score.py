@@ -22,6 +22,8 @@ class Score(Record):
     note: str
     # Whether the model, or one that it was fine-tuned from, is known to have learned from this scan.
     trained_on: bool = False
+    # Where a model drew the reference: whether a person then `accepted` or `edited` it, or it is `unreviewed`.
+    model_drawn: str = ""
 
     @property
     def is_absent(self) -> bool:
@@ -33,7 +35,8 @@ class Score(Record):
         """It says what to know before the numbers are read, and is empty if there is nothing."""
         note = "Absent from both masks, so it enters no mean." if self.is_absent else self.note
         leak = "The model has trained on this scan, so the score is too high." if self.trained_on else ""
-        return f"{note} {leak}".strip()
+        drawn = f"A model drew this reference ({self.model_drawn}), so the score may be too high."
+        return " ".join(filter(None, (note, leak, drawn if self.model_drawn else "")))
 
 
 def counted(scores: Iterable[Score]) -> list[Score]:

@@ -26,6 +26,7 @@ def test_the_three_commands_need_no_option(tmp_path):
         (["train", "fold=0"], "Write 'train cascade'"),
         (["predict", "-i", ".", "-o", "out", "-m", "."], "no trained model"),
         (["download", "brain"], "Use heart"),
+        (["review", "."], "it holds no results"),
         (["mesh", "-i", "absent", "-o", "out"], "absent: no such file"),
         (["evaluate", "-i", ".", "-r", ".", "-o", "out", "lables=1"], "Did you mean 'labels'"),
         (["run", "-i", ".", "budgit=1m"], "Did you mean 'budget'"),

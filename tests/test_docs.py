@@ -12,9 +12,11 @@ import pytest
 from helpers import command, rows
 
 from autoatria import api, cli
-from autoatria.commands import download, train, view
+from autoatria.commands import download, review, train, view
 from autoatria.datasets import joining
 from autoatria.outputs import batch
+from autoatria.outputs.decisions import Decision
+from autoatria.outputs.entry import load_entries
 from autoatria.training import recipe
 
 ROOT = Path(__file__).parents[1]
@@ -62,6 +64,7 @@ def here(files, tmp_path, monkeypatch):
     # These reach outside the machine, or need a display. Each has tests of its own.
     monkeypatch.setattr(download, "download_set", lambda name, output: download.PUBLIC_SETS[name])
     monkeypatch.setattr(view, "_open_window", lambda title, result: result.meshes["LA"])
+    monkeypatch.setattr(review, "_serve", lambda server: server.close())
     monkeypatch.setenv("DISPLAY", ":none")
     for module in (batch, train):
         monkeypatch.setattr(module, "run_array", lambda slurm, logs, name, pieces: [piece() for piece in pieces])
@@ -72,8 +75,9 @@ def here(files, tmp_path, monkeypatch):
 def test_each_command_works(words, here, files, trained, monkeypatch):
     if words[0] == "train":
         api.plan_and_preprocess("DATASET", words[words.index("-w") + 1] if "-w" in words else api.DEFAULT_WORK)
-    elif words[0] == "view":
-        shutil.copytree(files["PREDICTIONS"], "OUT")
+    elif words[0] in ("view", "review") or words[:3] == ("plan_and_preprocess", "-i", "OUT"):
+        out = Path(shutil.copytree(files["PREDICTIONS"], "OUT"))
+        Decision(case="case", fingerprint=load_entries(out)["case"].fingerprint, review="accepted").store(out)
     elif words[0] == "export":
         Path("model.zip").unlink()
         api.DEFAULT_WORK.symlink_to(trained)

@@ -83,7 +83,7 @@ def test_another_scan_at_the_same_path_keeps_the_earlier_result_aside(phantoms, 
     before = visible(out)
     api.predict(place(phantoms / "scans/p11.nii.gz", tmp_path / "in/a.nii.gz"), out, trained)
     (aside,) = (out / "earlier").iterdir()
-    assert visible(aside) == {name: content for name, content in before.items() if name != "report.html"}
+    assert visible(aside) == {name: own for name, own in before.items() if not name.startswith(("report.", "colours"))}
     assert (
         f"a: Another input was at this path before. Its results are now in earlier/{aside.name}"
         in capsys.readouterr().out

@@ -192,13 +192,11 @@ def test_inputs_are_never_overwritten(scans, trained):
     assert before.items() <= files(scans).items()
 
 
-def test_other_files_edited_masks_and_other_scans_results_need_overwrite(scans, trained, tmp_path):
+def test_other_files_and_other_scans_results_need_overwrite(scans, trained, tmp_path):
     out = tmp_path / "out"
     mine = save(out / "p10.nii.gz", TRUTH, GRID).read_bytes()
     assert "not a result of this command" in str(api.predict(scans, out, trained).failures[0])
-    save(out / "p11.nii.gz", TRUTH, GRID)
-    assert "edited since" in str(api.predict(scans, out, trained).failures[1])
-    assert (out / "p10.nii.gz").read_bytes() == (out / "p11.nii.gz").read_bytes() == mine
+    assert (out / "p10.nii.gz").read_bytes() == mine
     assert api.predict(scans, out, trained, overwrite=True).exit_status == 0
     namesake = save(tmp_path / "elsewhere/p10.nii.gz", IMAGE, GRID)
     assert "another scan with the same name" in str(api.predict(namesake, out, trained).failures[0])

@@ -1,19 +1,25 @@
 import base64
-import io
-import re
+import json
+import zlib
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from helpers import GRID, box_mask, noisy_image, save
+from helpers import GRID, box_mask, grids, noisy_image, save
+from hypothesis import given, settings
 from PIL import Image
 
 import autoatria
 from autoatria.errors import UserError
 from autoatria.geometry.grid import Grid, axis_directions
-from autoatria.reporting.colours import COMPARISON, colour_of
+from autoatria.geometry.surface import Surface
+from autoatria.pipeline import describe
+from autoatria.reporting.colours import COMPARISON, RATIO_SCALE
 from autoatria.reporting.pictures import comparison_picture
+from autoatria.reporting.scene import scene_script
+from autoatria.result import Result
 from autoatria.scans.scan import Scan
+from autoatria.step_settings import DescribeSettings
 
 
 class Page(HTMLParser):
@@ -33,20 +39,6 @@ class Page(HTMLParser):
 
 def pixels_of(picture, colour):
     return np.abs(np.asarray(picture).astype(int) - colour).max(axis=2) < 40
-
-
-def test_the_report_is_self_contained_with_flagged_cases_first_and_names_as_text(phantoms, trained, tmp_path):
-    (tmp_path / "in").mkdir()
-    (tmp_path / "in/a.nii.gz").write_bytes((phantoms / "scans/p10.nii.gz").read_bytes())
-    (tmp_path / "in/z<iframe>{{1+1}}.nii").touch()
-    autoatria.predict(tmp_path / "in", tmp_path / "out", trained)
-    page = Page(tmp_path / "out/report.html")
-    assert page.cases == ["z<iframe>{{1+1}}", "a"]
-    assert "iframe" not in page.tags
-    assert re.search(rf"Model: work \(fold 0, \w+\).*autoatria {autoatria.__version__}", page.text, re.DOTALL)
-    (source,) = page.sources
-    picture = Image.open(io.BytesIO(base64.b64decode(source.removeprefix("data:image/jpeg;base64,"))))
-    assert all(pixels_of(picture, colour_of(index))[:, 720:].sum() > 200 for index in (0, 1))
 
 
 def test_cross_validation_and_evaluate_get_a_page(trained, tmp_path):
@@ -91,3 +83,56 @@ def test_view_finds_the_scan_of_a_prediction(phantoms, trained, tmp_path, capsys
     autoatria.view(tmp_path, tmp_path / "a.png", case="p11")
     assert "No scan is known" not in capsys.readouterr().out
     assert np.median(np.asarray(Image.open(tmp_path / "a.png"))[:, :480]) > 30
+
+
+def test_view_draws_a_fibrosis_map_beside_its_colour_bar(tmp_path):
+    mask, image, grid = ball_with_bright_back()
+    save(tmp_path / "a.nii", mask, grid)
+    with pytest.raises(UserError, match="needs the scan"):
+        autoatria.view(tmp_path / "a.nii", tmp_path / "a.png", fibrosis=True)
+    autoatria.view(tmp_path / "a.nii", tmp_path / "a.png", save(tmp_path / "s.nii", image, grid), fibrosis="force")
+    picture = np.asarray(Image.open(tmp_path / "a.png")).astype(int)
+    red, _, blue = picture[:, 1440:1920].transpose(2, 0, 1)
+    assert (red[150, 240] > 2 * blue[150, 240], blue[340, 240] > red[340, 240]) == (True, True)
+    bar = picture[120:360, 1936]
+    assert (tuple(bar[0]), tuple(bar[-1])) == (RATIO_SCALE[1.5], RATIO_SCALE[0.6])
+
+
+def ball_with_bright_back():
+    """The wall of its upper half is 1.6 times as bright as its blood pool, and that of its lower half 0.7 times."""
+    grid = Grid.of((50, 50, 50), (1, 1, 1), np.eye(3))
+    offsets = np.indices(grid.shape) - 24.5
+    mask = (np.linalg.norm(offsets, axis=0) < 16).astype(np.uint8)
+    return mask, np.where(mask, 100, np.where(offsets[2] > 0, 160, 70)).astype(np.int16), grid
+
+
+def unpacked_rows(text):
+    low, high = np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8).reshape(2, -1).astype(np.uint16)
+    return np.cumsum(low + 256 * high, dtype=np.uint16).reshape(3, -1).T
+
+
+@settings(max_examples=5)
+@given(grids(shape=(120, 110, 100), spacing=(0.4, 1.2)))
+def test_a_scene_of_noise_keeps_within_its_size_with_the_masks_volume_and_an_outward_surface(grid):
+    offsets = (np.indices(grid.shape).T - np.divide(grid.shape, 2)).T
+    mask = (np.linalg.norm(offsets, axis=0) < 40).astype(np.uint8)
+    scan = Scan.of([np.random.default_rng(0).random(grid.shape, np.float32)], grid)
+    result = describe(Result.of_mask(scan, {"ball": (1,)}, scan.turn.apply(mask)), DescribeSettings(frame="ras"))
+    script = scene_script(result)
+    assert len(script) < 400_000
+    scene = json.loads(script[script.index(b"{") : -2])
+    voxels = zlib.decompress(base64.b64decode(scene["structures"])).count(1)
+    assert voxels * np.prod(scene["spacing"]) / 1000 == pytest.approx(result.volume_ml(), rel=0.01)
+    points, triangles = (unpacked_rows(scene["surfaces"][0][key]) for key in ("points", "triangles"))
+    span_mm = np.ptp(result.meshes["ball"].points, axis=0).max()
+    volume = Surface(points * (span_mm / 1000), triangles).volume_and_centroid()[0]
+    assert volume / 1000 == pytest.approx(result.volume_ml(), rel=0.01)
+
+
+def test_the_terminal_sums_up_many_flagged_cases_in_a_few_lines(tmp_path, capsys):
+    for number in range(12):
+        save(tmp_path / f"in/c{number:02}.nii", box_mask())
+    autoatria.mesh(tmp_path / "in", tmp_path / "out", labels="first:1,second:2")
+    lines = [line for line in capsys.readouterr().out.splitlines() if not line.startswith("Cases:")]
+    assert lines[0].startswith("Warning: c00, c01, c02 and 9 more: The mask holds no second")
+    assert (len(lines), lines[1].startswith("12 done, 12 of them to check, 0 failed.")) == (2, True)

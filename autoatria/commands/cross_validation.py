@@ -72,7 +72,10 @@ def validations(work: WorkFolder, prepared: Prepared) -> dict[int, Validation]:
             result, cases = Validation.load(path), prepared.validation_cases(fold)
             seen = seen_before(sketches(work.cache.signatures(cases)), model.sketches([fold]))
             leaked = {case.name for case, is_seen in zip(cases, seen) if is_seen}
-            scores = [score.replace(trained_on=score.case in leaked) for score in result.scores]
+            drawn = {case.name: case.model_drawn for case in cases}
+            scores = [
+                own.replace(trained_on=own.case in leaked, model_drawn=drawn.get(own.case, "")) for own in result.scores
+            ]
             results[fold] = result.replace(scores=scores)
     return results
 

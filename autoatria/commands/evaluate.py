@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
@@ -73,11 +73,8 @@ def evaluate_folder(
             raise_together(predicted_path, failures)
             raise UserError(predicted_path, "every mask on both sides is empty", "Check the masks, and labels=.")
         _check_values_agree(pairing, sum((own.overlaps for own in compared), Counter()))
-        cases = (*predicted.dataset.cases, *references.dataset.cases)
-        paths = [file for case in cases for file in case.known_files] if failures else []
-        paths += [failure.subject for failure in failures if isinstance(failure.subject, Path)]
-        unscored = without_folders("\0".join(f"Not scored: {failure}" for failure in failures), paths).split("\0")
-        facts = [*model_facts(predicted.ledger.entries.values()), *pairing.notes, *filter(None, unscored)]
+        unscored = _unscored(failures, [*predicted.dataset.cases, *references.dataset.cases])
+        facts = [*model_facts(predicted.ledger.entries.values()), *pairing.notes, *unscored]
         with writing(output, "evaluate", files):
             write_score_page(page, "Evaluation", facts, scores, Path(pictures), {})
             write_scores(output, scores)
@@ -107,6 +104,7 @@ def _pairs(
     }
     pairs = []
     for reference, prediction in found:
+        reference = replace(reference, model_drawn=references.how_drawn(reference.name))
         entry = ledger.entry_of_mask(prediction.name) if prediction else None
         known = references.ledger.correction_of_mask(reference.name), entry.summary.corrected if entry else None
         recorded = [correction for correction in known if correction]
@@ -139,20 +137,25 @@ def _side(
 def _compare(
     comparer: Comparer, pairs: list[Pair], settings: EvaluateSettings, workers: Workers, failures: list[UserError]
 ) -> list[Compared]:
-    answers = {}
-    with console.progress("Scoring") as report:
-        for index, answer in workers.map(comparer, pairs, worker_count(settings.workers, len(pairs)), settings.timeout):
-            answers[index] = answer
-            report(len(answers) / len(pairs), pairs[index].reference.name)
+    answers = workers.map(comparer, pairs, worker_count(settings.workers, len(pairs)), settings.timeout)
     compared = []
-    for index, pair in enumerate(pairs):
-        if isinstance(own := answers[index], Lost):
+    for pair, own in zip(pairs, console.collected("Scoring", answers, [pair.reference.name for pair in pairs])):
+        if isinstance(own, Lost):
             failures.append(own.error(pair.reference.masks[-1].path))
             continue
         compared.append(own)
         if own.warning:
             console.warn(own.warning)
     return compared
+
+
+def _unscored(failures: Sequence[UserError], cases: Sequence[Case]) -> list[str]:
+    """Give a line for each failure, without the folders that its files lie in."""
+    paths = [file for case in cases for file in case.known_files] if failures else []
+    paths += [failure.subject for failure in failures if isinstance(failure.subject, Path)]
+    # Only the folders count, so one path stands for all in its own. Otherwise each line would go through every file.
+    one_a_folder = [*{path.parent: path for path in paths}.values()]
+    return [without_folders(f"Not scored: {failure}", one_a_folder) for failure in failures]
 
 
 def _check_values_agree(pairing: Pairing, overlaps: Counter[tuple[str, int]]) -> None:

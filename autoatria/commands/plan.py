@@ -7,10 +7,10 @@ from pathlib import Path
 
 from autoatria import console
 from autoatria.datasets.case import Dataset
-from autoatria.datasets.joining import find_datasets
 from autoatria.datasets.splits import Splits, adopt_splits, group_cases, make_splits
 from autoatria.errors import UserError
 from autoatria.models.folder import ModelFolder
+from autoatria.outputs.teaching import find_training_data
 from autoatria.ownership import lay_claim, refuse_foreign
 from autoatria.planning.duplicates import find_duplicates
 from autoatria.planning.fingerprint import Fingerprint
@@ -25,7 +25,7 @@ _COMMAND = "plan"
 
 
 def plan_dataset(roots: Sequence[Path], work: WorkFolder, settings: PlannerSettings, workers: Workers) -> Plan:
-    root, dataset = roots[0], find_datasets(roots)
+    root, dataset = roots[0], find_training_data(roots)
     where = ", ".join(map(str, roots))
     console.say(f"{where}: {console.counted(len(dataset.cases), 'case')} in the {dataset.layout} layout.")
     for note in dataset.notes:

@@ -54,8 +54,7 @@ class Comparer:
         truth = MaskFiles.read(pair.reference, _among(self.segments[1], self.pairing.reference))
         ours = _among(self.segments[0], self.pairing.predicted)
         guess = MaskFiles.read(pair.prediction, ours) if pair.prediction else None
-        scan, warning = self._common_grid(pair, truth, guess)
-        raw = truth.laid_on(scan)
+        scan, raw, warning = self._on_common_grid(pair, truth, guess)
         expected = _numbered(raw, self.pairing.reference)
         found = _numbered(guess.laid_on(scan), self.pairing.predicted) if guess else np.zeros_like(expected)
         # What nobody has labelled can be neither right nor wrong.
@@ -69,6 +68,7 @@ class Comparer:
 
         names = {index: name for index, (name, _) in structures.items() if index not in unknown}
         scores = score_masks(pair.reference.name, found, expected, scan.grid, names)
+        scores = [score.replace(model_drawn=pair.reference.model_drawn) for score in scores]
         if pair.trained_on and scan.channels:
             (is_seen,) = seen_before(sketches(signature(scan, expected)[None]), pair.trained_on)
             scores = [score.replace(trained_on=bool(is_seen)) for score in scores]
@@ -79,20 +79,22 @@ class Comparer:
                 overlaps.update({(name, value): count for value, count in zip(values.tolist(), counts.tolist())})
         return Compared(scores, overlaps, warning)
 
-    def _common_grid(self, pair: Pair, truth: MaskFiles, guess: MaskFiles | None) -> tuple[Scan, str | None]:
-        """Take the reference's scan if it has one that fits, and otherwise a mask that Slicer has not cropped."""
+    def _on_common_grid(
+        self, pair: Pair, truth: MaskFiles, guess: MaskFiles | None
+    ) -> tuple[Scan, np.ndarray, str | None]:
+        """Lay the reference on its scan if it has one that fits, or else on a mask that Slicer has not cropped."""
         # A correction that only the prediction knows of holds for the reference too, if their headers agree.
         notes = [*truth.notes(*pair.recorded), *(guess.notes() if guess else ())]
         warning = None
         if pair.reference.has_scan:
             try:
                 scan = truth.with_scan(self.settings, notes)
-                truth.laid_on(scan)
-                return scan, None
+                return scan, truth.laid_on(scan), None
             except UserError as error:
                 warning = f"The picture of {pair.reference.name} lacks its scan. {error}"
         base = guess if guess and truth.is_cropped and not guess.is_cropped else truth
-        return base.alone(self.settings, notes), warning
+        scan = base.alone(self.settings, notes)
+        return scan, truth.laid_on(scan), warning
 
 
 def mask_values(case: Case) -> list[int]:

@@ -14,12 +14,13 @@ from autoatria import console
 from autoatria.cluster import Slurm, run_array
 from autoatria.datasets.case import Case, Dataset
 from autoatria.errors import CommandError, UserError, stopping_at_full_disk
-from autoatria.io.files import stem
+from autoatria.io.files import entries, stem, volume_suffix
 from autoatria.outputs.entry import Entry
 from autoatria.outputs.ledger import Ledger
 from autoatria.outputs.names import with_lasting_names
-from autoatria.outputs.overview import REPORT_FILES, RESULTS, write_results
-from autoatria.outputs.production import Assignment, Work, produce
+from autoatria.outputs.overview import REPORT_FILES, RESULTS, write_label_tables, write_results
+from autoatria.outputs.places import mask_name
+from autoatria.outputs.production import Assignment, Produced, Work, produce
 from autoatria.outputs.trail import Trail
 from autoatria.outputs.writers import OutputSettings
 from autoatria.ownership import RECORDS_FOLDER, holds_cases, lay_claim, refuse_foreign
@@ -34,6 +35,9 @@ class Outcome:
 
     done: dict[str, Summary] = field(default_factory=dict)
     failures: list[UserError] = field(default_factory=list)
+    # The cases whose mask or parts are their user's, and those whose mask this run changed after it was reviewed.
+    edited: list[str] = field(default_factory=list)
+    lapsed: list[str] = field(default_factory=list)
 
     @property
     def exit_status(self) -> int:
@@ -69,6 +73,7 @@ def run_batch(
         if not ledger.entries:
             lay_claim(output, RESULTS, REPORT_FILES)
         ledger.forget_failures(source)
+        fingerprints = {name: entry.fingerprint for name, entry in ledger.entries.items()}
         cases = with_lasting_names(found.cases, ledger.entries)
         outcome = Outcome(failures=list(found.problems))
         _record_problems(ledger, job.command, found.problems, cases)
@@ -85,8 +90,25 @@ def run_batch(
         for part in parts:
             outcome.done |= part.done
             outcome.failures += part.failures
-        write_results(output, ledger.entries.values())
+        write_label_tables(output, ledger.entries.values())
+        states = [state for state in write_results(output) if state.entry.case in outcome.done]
+    outcome.edited = [state.entry.case for state in states if state.entry.edited]
+    outcome.lapsed = [
+        state.entry.case
+        for state in states
+        if state.decision and state.has_lapsed and state.decision.fingerprint == fingerprints.get(state.entry.case)
+    ]
+    _point_out_copies(ledger, inputs)
     return outcome
+
+
+def _point_out_copies(ledger: Ledger, inputs: Collection[Path]) -> None:
+    """An editor may save under a name of its own, as Slicer does with .seg.nrrd. That must not pass for an edit."""
+    for path in entries(ledger.root):
+        if volume_suffix(path) and path.name.casefold() not in ledger.owners and path.resolve() not in inputs:
+            entry = ledger.entry_of_mask(stem(path))
+            if entry and mask_name(entry.case) in entry.files and not entry.edited:
+                console.warn(f"{path} is not used. If it is an edit, export it as {mask_name(entry.case)}.")
 
 
 def _busy(output: Path) -> UserError:
@@ -125,33 +147,32 @@ class _Shard:
 
     def run(self, cases: list[Case], workers: Workers) -> Outcome:
         job, ledger, staging = self.job, self.ledger, self.ledger.folder / f"staging-{self.index}"
+        overwrite = job.settings.overwrite
         assignments = [
-            Assignment(case, self._blank(case), ledger.entries.get(case.name), ledger.root, staging / str(number))
-            for number, case in enumerate(cases)
+            Assignment(case, self._blank(case), ledger.entries.get(case.name), ledger.root, staging / str(n), overwrite)
+            for n, case in enumerate(cases)
         ]
-        ended: dict[int, Entry | UserError] = {}
-        with (
-            locked(ledger.folder / f"shard-{self.index}.lock", _busy(ledger.root)),
-            console.progress("Cases") as report,
-        ):
+        with locked(ledger.folder / f"shard-{self.index}.lock", _busy(ledger.root)):
             shutil.rmtree(staging, ignore_errors=True)
             try:
                 task, count = partial(produce, job.work), job.count_workers(len(cases))
-                for number, answer in workers.map(task, assignments, count, job.settings.timeout):
-                    ended[number] = self._settle(assignments[number], answer)
-                    report(len(ended) / len(cases), cases[number].name)
+                answers = workers.map(task, assignments, count, job.settings.timeout)
+                settled = ((number, self._settle(assignments[number], answer)) for number, answer in answers)
+                in_order = console.collected("Cases", settled, [case.name for case in cases])
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
-        in_order = [ended[number] for number in range(len(cases))]
         if current := sum(own is assignment.old for own, assignment in zip(in_order, assignments)):
             console.say(f"{current} already done with this input and these settings.")
         done = {own.case: own.summary for own in in_order if isinstance(own, Entry)}
         return Outcome(done, [own for own in in_order if isinstance(own, UserError)])
 
     def _blank(self, case: Case) -> Entry:
-        return Entry(command=self.job.command, case=case.name, trail=Trail.of(case), job_digest=self.job.digest)
+        job, channels = self.job, len(case.channels)
+        return Entry(
+            command=job.command, case=case.name, trail=Trail.of(case), job_digest=job.digest, channels=channels
+        )
 
-    def _settle(self, assignment: Assignment, answer: Entry | Lost | None) -> Entry | UserError:
+    def _settle(self, assignment: Assignment, answer: Produced | Lost | None) -> Entry | UserError:
         try:
             if isinstance(answer, Lost):
                 raise answer.error(assignment.case.channels[0])
@@ -159,7 +180,9 @@ class _Shard:
                 assert assignment.old is not None
                 return assignment.old
             with stopping_at_full_disk():
-                return self.ledger.commit(answer, assignment.staged, self.inputs, self.job.settings.overwrite)
+                return self.ledger.commit(
+                    answer.entry, assignment.staged, answer.read, self.inputs, assignment.overwrite
+                )
         except CommandError:
             raise
         except UserError as error:

@@ -7,7 +7,9 @@ from autoatria.datasets.case import Dataset
 from autoatria.datasets.layouts import recognise
 from autoatria.datasets.loose import find_masks
 from autoatria.geometry.correction import Correction
+from autoatria.outputs.decisions import CaseState
 from autoatria.outputs.ledger import Ledger
+from autoatria.outputs.places import mask_name
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,15 @@ class ExistingMasks:
         if named and all(structures == named[0] for structures in named):
             dataset.labels = named[0]
         return cls(dataset, ledger)
+
+    def how_drawn(self, name: str) -> str:
+        """Say what a person has done with a mask that `predict` drew. It is empty for any other mask."""
+        entry = self.ledger.entry_of_mask(name) if self.dataset.layout == "loose masks" else None
+        if not entry or mask_name(entry.case) not in entry.files:
+            return ""
+        state = CaseState.of(self.ledger.root, entry)
+        is_edited = "mask" in entry.edited or name != entry.case or mask_name(name) in state.unmeasured
+        return "edited" if is_edited else "accepted" if state.review == "accepted" else "unreviewed"
 
     @property
     def corrections(self) -> dict[object, Correction]:

@@ -1,27 +1,29 @@
 """What an output folder holds and where it came from, so that a run resumes and replaces only its own files."""
 
 import filecmp
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from autoatria.console import printable
+from autoatria.console import printable, warn
 from autoatria.errors import UserError, without_folders
 from autoatria.flags import Flag
 from autoatria.geometry.correction import Correction
-from autoatria.outputs.entry import UNFINISHED, Entry
+from autoatria.outputs.decisions import CaseState
+from autoatria.outputs.entry import UNFINISHED, Entry, entry_path, load_entries
 from autoatria.outputs.overview import REPORT_FILES, RESULTS, write_table
+from autoatria.outputs.places import mask_name
 from autoatria.outputs.trail import Trail
-from autoatria.outputs.writers import file_name
+from autoatria.outputs.writers import file_name, parts_name
 from autoatria.ownership import RECORDS_FOLDER, claim_path, lay_claim
 from autoatria.result import Summary
-from autoatria.storage import digest, set_aside
+from autoatria.storage import digest_files, set_aside
 
 
 class Ledger:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.folder = root / RECORDS_FOLDER
-        self.entries = {entry.case: entry for entry in map(Entry.load, sorted(self.folder.glob("case-*.json")))}
+        self.entries = load_entries(root)
         self.owners = {name.casefold(): entry.case for entry in self.entries.values() for name in entry.files}
 
     @classmethod
@@ -47,8 +49,13 @@ class Ledger:
                 self._save(entry)
             lay_claim(self.root, RESULTS, REPORT_FILES)
 
-    def commit(self, fresh: Entry, staged: Path, inputs: Collection[Path], overwrite: bool) -> Entry:
-        """Move a case's finished files into place. The entry claims them first, so that a kill leaves none unowned."""
+    def commit(
+        self, fresh: Entry, staged: Path, read: Mapping[str, str], inputs: Collection[Path], overwrite: bool
+    ) -> Entry:
+        """Move a case's finished files into place. The entry claims them first, so that a kill leaves none unowned.
+
+        `read` has the digest of each edited file that went into the result. One that is not staged stays as it is.
+        """
         old = self.entries.get(fresh.case)
         is_own = old and old.command == fresh.command
         names = [*dict.fromkeys((*fresh.files, *(old.files if old and is_own else ())))]
@@ -56,17 +63,20 @@ class Ledger:
         if old and old.files and not overwrite:
             self._check_same_case(old, fresh)
         for name in names:
-            self._check_replaceable(name, fresh, inputs, overwrite, is_newcomer)
+            is_used = name in read and read[name] == digest_files([self.root / name])
+            self._check_replaceable(name, fresh, inputs, overwrite, is_edit_safe=is_newcomer or is_used)
         if old and is_newcomer:
             note = Flag.of("replaced", folder=self._keep_aside(old))
             fresh = fresh.replace(summary=fresh.summary.replace(remarks=[*fresh.summary.remarks, note]))
-        self._save(fresh.replace(files=dict.fromkeys(names), summary=Summary(), failure=UNFINISHED))
+        elif old and overwrite:
+            self._keep_edits_aside(old, names)
+        self._save(_unfinished(fresh, old, is_same_case=not (is_newcomer or overwrite)))
         self.owners |= {name.casefold(): fresh.case for name in names}
         for name in names:
-            if name in fresh.files:
-                _move(staged / name, self.root / name)
-            else:
+            if name not in fresh.files:
                 (self.root / name).unlink(missing_ok=True)
+            elif (staged / name).exists():
+                _move(staged / name, self.root / name)
         return self._save(fresh)
 
     def record_failure(self, blank: Entry, error: UserError, paths: Iterable[Path]) -> None:
@@ -87,7 +97,7 @@ class Ledger:
         here = Trail.to(source), Trail.to(source.resolve())
         for entry in list(self.entries.values()):
             if not entry.files and (any(map(entry.trail.lies_within, here)) or not entry.trail.ends()):
-                self._path(self.entries.pop(entry.case)).unlink()
+                entry_path(self.root, self.entries.pop(entry.case).case).unlink()
 
     def _check_same_case(self, old: Entry, fresh: Entry) -> None:
         if old.command != fresh.command:
@@ -99,7 +109,7 @@ class Ledger:
         raise UserError(self.root, cause, "Use another output folder, or set overwrite=true.")
 
     def _check_replaceable(
-        self, name: str, fresh: Entry, inputs: Collection[Path], overwrite: bool, is_kept_aside: bool
+        self, name: str, fresh: Entry, inputs: Collection[Path], overwrite: bool, is_edit_safe: bool
     ) -> None:
         path = self.root / name
         if Path(name).is_absolute() or ".." in Path(name).parts:
@@ -111,16 +121,27 @@ class Ledger:
         standing = self.entries.get(fresh.case, fresh.replace(files={})).standing(self.root, name)
         if standing == "foreign" and (path.is_dir() or not overwrite):
             cause = "it exists, and is not a result of this command"
-        elif standing == "edited" and not (overwrite or is_kept_aside):
-            cause = "it has been edited since it was written"
-        else:
-            return
-        raise UserError(path, cause, "Use another output folder, or set overwrite=true.")
+            raise UserError(path, cause, "Move it out of the folder, or use another output folder.")
+        if standing == "edited" and not (overwrite or is_edit_safe):
+            is_usable = name in (mask_name(fresh.case), parts_name(fresh.case))
+            remedy = "Run the same command again" if is_usable else "Move your version out of the folder, and run again"
+            raise UserError(path, "it has been edited since it was written", f"{remedy}.")
+
+    def _keep_edits_aside(self, old: Entry, names: Collection[str]) -> None:
+        """Even `overwrite=true` destroys nobody's work."""
+        own = {"mask": mask_name(old.case), "parts": parts_name(old.case)}
+        measured = [own[kind] for kind in old.edited]
+        for name in names:
+            standing = old.standing(self.root, name)
+            if standing == "edited" or (standing == "ours" and name in measured):
+                aside = f"earlier/{file_name(old.case)}_edit_{digest_files([self.root / name])[:8]}/{name}"
+                _move(self.root / name, self.root / aside)
+                warn(f"overwrite=true replaces your edit of {name}, which is now {aside}.")
 
     def _keep_aside(self, old: Entry) -> str:
         """Move a case's files, with its rows, to a folder of their own, and give that folder's path within this one."""
         folder = f"earlier/{file_name(old.case)}_{old.input_digest[:8]}"
-        write_table(self.root / folder / REPORT_FILES[0], [old.replace(failure=None)])
+        write_table(self.root / folder / REPORT_FILES[0], [CaseState.of(self.root, old.replace(failure=None))])
         for name in old.files:
             source, target = self.root / name, self.root / folder / name
             if source.exists() and not name.startswith(RECORDS_FOLDER):
@@ -130,12 +151,26 @@ class Ledger:
         return folder
 
     def _save(self, entry: Entry) -> Entry:
-        entry.save(self._path(entry))
+        entry.save(entry_path(self.root, entry.case))
         self.entries[entry.case] = entry
         return entry
 
-    def _path(self, entry: Entry) -> Path:
-        return self.folder / f"case-{digest(entry.case)}.json"
+
+def _unfinished(fresh: Entry, old: Entry | None, is_same_case: bool) -> Entry:
+    """Give the record that stands if the command is killed among the moves. It still knows an edit for what it is."""
+    unfinished = fresh.replace(summary=Summary(), failure=UNFINISHED, arriving=fresh.files)
+    if not old:
+        return unfinished
+    files = fresh.files | (old.files if old.command == fresh.command else dict.fromkeys(fresh.files))
+    if not is_same_case:
+        return unfinished.replace(files=files)
+    return unfinished.replace(
+        files=files,
+        summary=old.summary.replace(measures={}),
+        edited=[*dict.fromkeys((*old.edited, *fresh.edited))],
+        mask_digests=old.mask_digests,
+        parts_digest=old.parts_digest,
+    )
 
 
 def _move(source: Path, target: Path) -> None:

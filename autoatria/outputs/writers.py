@@ -9,10 +9,8 @@ from urllib.parse import quote
 
 from autoatria.io.nifti import write_nifti
 from autoatria.io.volume import Volume
-from autoatria.ownership import RECORDS_FOLDER
 from autoatria.result import Result
 from autoatria.settings import AnyCase, Commas, WorkerSettings
-from autoatria.storage import digest, write_bytes
 
 # Path within the output folder -> the function that writes it.
 Writers = dict[str, Callable[[Path], None]]
@@ -24,10 +22,6 @@ class OutputSettings(WorkerSettings):
 
     formats: Annotated[list[MeshFormat], Commas] = ["vtp", "stl"]
     overwrite: bool = False
-
-
-def picture_name(case: str) -> str:
-    return f"{RECORDS_FOLDER}/case-{digest(case)}.jpg"
 
 
 def parts_name(case: str) -> str:
@@ -58,8 +52,7 @@ def mask_writers(case: str, result: Result, uncertainty: bool, dicom_seg: bool) 
 
 
 def description_writers(case: str, result: Result, settings: OutputSettings) -> Writers:
-    """List a result's meshes, parts and picture, and its copies in the true geometry if its header was corrected."""
-    from autoatria.reporting.pictures import as_jpeg, result_picture
+    """List a result's meshes and parts, and its copies in the true geometry if its header was corrected."""
     from autoatria.surfaces.formats import mesh_writers
 
     writers: Writers = {
@@ -76,5 +69,4 @@ def description_writers(case: str, result: Result, settings: OutputSettings) -> 
         for role, voxels in {**images, "mask": result.stored_mask()}.items():
             volume = Volume(voxels, scan.stored_grid)
             writers[f"corrected/{file_name(case)}_{role}.nii.gz"] = partial(write_nifti, volume=volume)
-    writers[picture_name(case)] = lambda path: write_bytes(path, as_jpeg(result_picture(result)))
     return writers

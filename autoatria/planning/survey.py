@@ -64,6 +64,8 @@ def _examine(
     partial_labels = case.unlabelled, case.trimmed, case.ignore, case.is_model_labelled, case.numbering
     if any(partial_labels):
         how_read.append(repr(partial_labels))
+    if case.model_drawn:
+        how_read.append(digest(case.model_drawn, case.correction))
     contents = [stamp.digest for stamp in stamps.values()]
     key = f"case-{digest(case.name, contents, [mask.means for mask in case.masks], digest(*how_read))}"
     return cache.find(key) or _cache_case(case, key, settings, labelling, cache), stamps
@@ -87,7 +89,11 @@ def _cache_case(case: Case, key: str, settings: PlannerSettings, labelling: Labe
     likeness = signature(scan, mask)
     scan = scan.equalised() if settings.clahe else scan
     found = fingerprint_case(case.name, key, scan, mask).replace(
-        unlabelled=unlabelled, layers=[*kept], is_model_labelled=case.is_model_labelled, outline=outline(drawn)
+        unlabelled=unlabelled,
+        layers=[*kept],
+        is_model_labelled=case.is_model_labelled,
+        model_drawn=case.model_drawn,
+        outline=outline(drawn),
     )
     with stopping_at_full_disk():
         cache.store(found, scan, mask, likeness, **kept)

@@ -3,17 +3,19 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import jinja2
 
-from autoatria.reporting.colours import Colour
+from autoatria.parts import Colour
 from autoatria.storage import atomic
 from autoatria.version import __version__
 
 Rows = Sequence[Mapping[str, object]]
 
-_TITLES = {
+DISCLAIMER = f"autoatria {__version__}. For research; not a medical device."
+TITLES = {
     "volume_ml": "volume, mL",
     "reference_volume_ml": "reference, mL",
     "volume_error_ml": "volume error, mL",
@@ -21,6 +23,10 @@ _TITLES = {
     "extent_lr_mm": "left–right, mm",
     "extent_ap_mm": "front–back, mm",
     "extent_si_mm": "foot–head, mm",
+    "body_volume_ml": "body, mL",
+    "appendage_volume_ml": "appendage, mL",
+    "body_ap_mm": "body front–back, mm",
+    "expected_dice": "expected Dice",
     "dice": "Dice",
     "dice_sd": "± SD",
     "hd95_mm": "HD95, mm",
@@ -49,17 +55,9 @@ def write_page(
     figures: Mapping[str, Path] | None = None,
 ) -> None:
     """Write a page with the flagged cases first, and `cards` otherwise in their order."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("autoatria.reporting"), autoescape=True, trim_blocks=True
-    )
-    environment.filters |= {
-        "embedded": _embedded,
-        "cell": _cell,
-        "heading": lambda key: _TITLES.get(key, key.replace("_", " ")),
-    }
-    stream = environment.get_template("page.html").stream(
+    stream = template("page.html").stream(
         title=title,
-        facts=[*facts, f"autoatria {__version__}. For research; not a medical device."],
+        facts=[*facts, DISCLAIMER],
         legend=legend,
         cards=sorted(cards, key=lambda card: not card.flags),
         flagged=sum(bool(card.flags) for card in cards),
@@ -68,6 +66,20 @@ def write_page(
     )
     with atomic(path) as partial:
         stream.dump(str(partial), "utf-8", "replace")
+
+
+@cache
+def template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("autoatria.reporting"), autoescape=True, trim_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters |= {
+        "embedded": _embedded,
+        "cell": _cell,
+        "heading": lambda key: TITLES.get(key, key.replace("_", " ")),
+    }
+    return environment.get_template(name)
 
 
 def _embedded(path: Path) -> str:

@@ -10,24 +10,35 @@ from PIL import Image, ImageDraw
 from autoatria.geometry.box import Box
 from autoatria.geometry.resample import to_unit
 from autoatria.geometry.surface import Surface
-from autoatria.reporting.colours import COMPARISON, Colour, colour_of
+from autoatria.parts import Colour
+from autoatria.reporting.colours import (
+    COMPARISON,
+    RATIO_SCALE,
+    RATIO_TITLE,
+    colour_of,
+    coloured_meshes,
+    has_map,
+    ratio_colours,
+)
 from autoatria.result import Result
 from autoatria.scans.scan import Scan
 
 _BACKGROUND = (20, 23, 28)
 _SURROUNDINGS = 1.7
+_BAR_PANEL = 80
 # Axial, coronal and sagittal, as radiologists view them: the axis cut, the one across, the one down, and
 # the letters at the left and the top.
 _PLANES = ((2, 0, 1, "RA"), (1, 0, 2, "RS"), (0, 1, 2, "AS"))
 
 
-def result_picture(result: Result, side: int = 240) -> Image.Image:
-    """Draw three slices and the surfaces, each `side` pixels square."""
+def result_picture(result: Result, side: int) -> Image.Image:
+    """Draw three slices and the surfaces, each `side` pixels square. A fibrosis map adds its colour bar."""
     colours = {own[0]: colour_of(index) for index, own in enumerate(result.structures.values())}
     mask = np.zeros(result.scan.shape, result.labels.dtype)
     mask[result.box.slices] = result.labels
-    shown = [(mesh.in_frame("LPS"), colours[mesh.label]) for mesh in result.meshes.values()]
-    return _side_by_side([*_slices(result.scan, mask, colours, side), _surfaces(shown, side)])
+    shown = coloured_meshes(result)
+    panels = [*_slices(result.scan, mask, colours, side), _surfaces(shown, side, 0.4 if has_map(result) else 0.75)]
+    return _side_by_side([*panels, _colour_bar(side)] if has_map(result) else panels)
 
 
 def comparison_picture(scan: Scan, predicted: np.ndarray, reference: np.ndarray, side: int = 240) -> Image.Image:
@@ -91,15 +102,15 @@ def _slices(
     return panels
 
 
-def _surfaces(shown: Sequence[tuple[Surface, Colour]], side: int) -> Image.Image:
+def _surfaces(shown: Sequence[tuple[Surface, np.ndarray]], side: int, shadow: float) -> Image.Image:
     """Draw from behind, farthest triangles first, at twice the size to smooth the edges."""
     image = Image.new("RGB", (2 * side, 2 * side), _BACKGROUND)
     if shown:
         # With each triangle's corners along the first axis, numpy averages them many times faster.
         corners = np.concatenate([surface.points[surface.triangles.T] for surface, _ in shown], axis=1)
         normals = np.concatenate([surface.normals[surface.triangles.T].mean(axis=0) for surface, _ in shown])
-        colours = np.concatenate([np.tile(colour, (len(surface.triangles), 1)) for surface, colour in shown])
-        light = 0.25 + 0.75 * np.clip(normals @ (0.35, 0.83, 0.43), 0, 1)
+        colours = np.concatenate([own for _, own in shown])
+        light = 1 - shadow * (1 - np.clip(normals @ (0.35, 0.83, 0.43), 0, 1))
         order = np.flatnonzero(normals[:, 1] > -0.2)
         order = order[np.argsort(corners[:, order, 1].sum(axis=0))]
         low, high = np.array([(axis.min(), axis.max()) for axis in (corners[..., 0], corners[..., 2])]).T
@@ -109,6 +120,17 @@ def _surfaces(shown: Sequence[tuple[Surface, Colour]], side: int) -> Image.Image
         for triangle, shade in zip(flat.swapaxes(0, 1).reshape(-1, 6).tolist(), shades):
             draw.polygon(triangle, tuple(shade))
     return _lettered(image.reduce(2), "LS")
+
+
+def _colour_bar(side: int) -> Image.Image:
+    panel = Image.new("RGB", (_BAR_PANEL, side), _BACKGROUND)
+    top, height, low, high = side // 4, side // 2, min(RATIO_SCALE), max(RATIO_SCALE)
+    panel.paste(Image.fromarray(ratio_colours(np.linspace(high, low, height))[:, None].repeat(18, axis=1)), (8, top))
+    draw = ImageDraw.Draw(panel)
+    draw.multiline_text((8, top - 14), RATIO_TITLE.replace(" ", "\n"), "white", anchor="ld", font_size=14)
+    for ratio in RATIO_SCALE:
+        draw.text((32, top + height * (high - ratio) / (high - low)), f"{ratio:g}", "white", anchor="lm", font_size=14)
+    return panel
 
 
 def _lettered(panel: Image.Image, letters: str) -> Image.Image:

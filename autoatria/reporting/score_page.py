@@ -9,7 +9,7 @@ import numpy as np
 from autoatria.reporting.colours import COMPARISON
 from autoatria.reporting.pages import Card, write_page
 from autoatria.reporting.pictures import as_jpeg, comparison_picture
-from autoatria.reporting.tables import leak_warning, score_row, summarise
+from autoatria.reporting.tables import score_row, score_warnings, summarise
 from autoatria.scans.scan import Scan
 from autoatria.score import Score, counted
 from autoatria.storage import digest, write_bytes
@@ -48,7 +48,7 @@ def write_score_page(
     write_page(
         path,
         title,
-        [*facts, *filter(None, [leak_warning(scores)]), "The lowest Dice comes first."],
+        [*facts, *score_warnings(scores), "The lowest Dice comes first."],
         COMPARISON,
         cards,
         summary,

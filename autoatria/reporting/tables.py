@@ -11,7 +11,12 @@ from autoatria.score import Score, counted
 from autoatria.storage import write_bytes
 
 SCORE_FILES = ("metrics.csv", "summary.csv")
-_COUNTED_APART = {"misses": "missed", "absent": "more without it", "trained_on": "trained on"}
+_COUNTED_APART = {
+    "misses": "missed",
+    "absent": "more without it",
+    "trained_on": "trained on",
+    "model_drawn": "model-drawn",
+}
 SUMMARY_METRICS = (
     "dice",
     "jaccard",
@@ -50,7 +55,8 @@ def summarise(scores: Sequence[Score]) -> list[dict[str, object]]:
         for metric in SUMMARY_METRICS:
             values = [getattr(score, metric) for score in own]
             row |= {metric: fmean(values) if own else None, f"{metric}_sd": pstdev(values) if own else None}
-        rows.append(row | {"absent": len(every) - len(own), "trained_on": sum(score.trained_on for score in own)})
+        row |= {"absent": len(every) - len(own), "trained_on": sum(score.trained_on for score in own)}
+        rows.append(row | {"model_drawn": sum(bool(score.model_drawn) for score in own)})
     return rows
 
 
@@ -59,13 +65,19 @@ def score_row(score: Score) -> dict[str, object]:
     return score.model_dump() | dict.fromkeys(SUMMARY_METRICS if score.is_absent else ()) | {"note": score.remark}
 
 
-def leak_warning(scores: Iterable[Score]) -> str | None:
-    cases = sorted({score.case for score in scores if score.trained_on})
-    if not cases:
-        return None
-    return (
-        f"The model, or one that it was fine-tuned from, has trained on {', '.join(cases)}: those scores are too high."
-    )
+def score_warnings(scores: Sequence[Score]) -> list[str]:
+    """Give each reason why some of these scores are higher than the model deserves."""
+    warnings = []
+    if cases := ", ".join(sorted({score.case for score in scores if score.trained_on})):
+        warnings.append(
+            f"The model, or one that it was fine-tuned from, has trained on {cases}: those scores are too high."
+        )
+    if drawn := {score.case for score in scores if score.model_drawn}:
+        warnings.append(
+            f"A model drew the reference of {console.counted(len(drawn), 'case')}. Those scores show agreement with "
+            "that model, which is higher than accuracy."
+        )
+    return warnings
 
 
 def show_scores(title: str, groups: Mapping[str, Sequence[Score]]) -> None:
@@ -78,7 +90,7 @@ def show_scores(title: str, groups: Mapping[str, Sequence[Score]]) -> None:
                 means = f"{row['dice']:.4f} ± {row['dice_sd']:.4f}", f"{row['hd95_mm']:.2f}", f"{row['assd_mm']:.2f}"
             rows.append((name, row["structure"], f"{row['cases']} ({apart})" if apart else row["cases"], *means))
     console.show_table(title, ("", "structure", "cases", "Dice", "HD95 mm", "ASSD mm"), rows)
-    if warning := leak_warning(score for scores in groups.values() for score in scores):
+    for warning in score_warnings([score for scores in groups.values() for score in scores]):
         console.warn(warning)
 
 

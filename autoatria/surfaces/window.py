@@ -1,16 +1,20 @@
 """An interactive window: surfaces over three slices of the scan."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import vtkmodules.vtkInteractionStyle
+import vtkmodules.vtkRenderingFreeType
 import vtkmodules.vtkRenderingOpenGL2
 from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkFiltersCore import vtkPolyDataNormals
 from vtkmodules.vtkInteractionWidgets import vtkImagePlaneWidget
+from vtkmodules.vtkRenderingAnnotation import vtkScalarBarActor
 from vtkmodules.vtkRenderingCore import (
     vtkActor,
+    vtkColorTransferFunction,
     vtkPolyDataMapper,
     vtkRenderer,
     vtkRenderWindow,
@@ -20,13 +24,25 @@ from vtkmodules.vtkRenderingCore import (
 from autoatria.geometry.surface import Surface
 from autoatria.surfaces.polydata import to_polydata
 
-Colour = tuple[int, int, int]
+
+@dataclass(frozen=True)
+class ColourBar:
+    title: str
+    # A value -> its red, green and blue from 0 to 255. The colours between them are interpolated.
+    scale: Mapping[float, tuple[int, int, int]]
 
 
-def show(title: str, surfaces: Sequence[tuple[Surface, Colour]], image: np.ndarray | None, spacing: np.ndarray) -> None:
+def show(
+    title: str,
+    surfaces: Sequence[tuple[Surface, np.ndarray]],
+    image: np.ndarray | None,
+    spacing: np.ndarray,
+    bar: ColourBar | None = None,
+) -> None:
     """Open the window until the user closes it.
 
-    `image` is in LPS order and runs from 0 to 1. Surfaces are in millimetres from its first voxel.
+    `image` is in LPS order and runs from 0 to 1. Surfaces are in millimetres from its first voxel, and each comes with
+    its triangles' colours.
     """
     renderer, window, interactor = vtkRenderer(), vtkRenderWindow(), vtkRenderWindowInteractor()
     renderer.SetBackground(0.08, 0.09, 0.11)
@@ -35,14 +51,17 @@ def show(title: str, surfaces: Sequence[tuple[Surface, Colour]], image: np.ndarr
     window.SetWindowName(title)
     interactor.SetRenderWindow(window)
     interactor.SetInteractorStyle(vtkmodules.vtkInteractionStyle.vtkInteractorStyleTrackballCamera())
-    for surface, colour in surfaces:
+    for surface, colours in surfaces:
         normals, mapper, actor = vtkPolyDataNormals(), vtkPolyDataMapper(), vtkActor()
-        normals.SetInputData(to_polydata(surface))
+        data = to_polydata(Surface(surface.points, surface.triangles))
+        data.GetCellData().SetScalars(numpy_to_vtk(colours, deep=True))
+        normals.SetInputData(data)
         normals.SplittingOff()
         mapper.SetInputConnection(normals.GetOutputPort())
         actor.SetMapper(mapper)
-        actor.GetProperty().SetColor(*np.divide(colour, 255))
         renderer.AddActor(actor)
+    if bar:
+        renderer.AddViewProp(_bar_actor(bar))
     camera = renderer.GetActiveCamera()
     # From behind, a little left and above, as an atrium is usually shown.
     camera.SetPosition(0.2, 1, 0.3)
@@ -64,6 +83,21 @@ def show(title: str, surfaces: Sequence[tuple[Surface, Colour]], image: np.ndarr
     interactor.Start()
     for plane in planes:
         plane.Off()
+
+
+def _bar_actor(bar: ColourBar) -> vtkScalarBarActor:
+    colours, actor = vtkColorTransferFunction(), vtkScalarBarActor()
+    for value, colour in bar.scale.items():
+        colours.AddRGBPoint(value, *np.divide(colour, 255))
+    actor.SetLookupTable(colours)
+    actor.SetCustomLabels(numpy_to_vtk(np.array([*bar.scale], float), deep=True))
+    actor.UseCustomLabelsOn()
+    actor.SetTitle(bar.title.replace(" ", "\n"))
+    actor.SetVerticalTitleSeparation(12)
+    actor.SetMaximumWidthInPixels(80)
+    actor.SetPosition(0.89, 0.2)
+    actor.SetHeight(0.6)
+    return actor
 
 
 def _slices(
