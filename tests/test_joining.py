@@ -232,7 +232,7 @@ def test_trimming_keeps_a_body_and_the_root_of_its_vein():
     ball, grid = ellipsoid((20, 20, 20))
     atrium = np.pad(ball, ((0, 40), (0, 0), (0, 0)))
     atrium[40:80, 19:27, 19:27] = True
-    cut = branches(atrium, grid.spacing)
+    cut = branches(atrium, grid.spacing, 0.5)
     # The ball's face is at 43, and half of its radius is 10 mm.
     assert (cut[:50].any(), np.array_equal(cut[55:], atrium[55:])) == (False, True)
 

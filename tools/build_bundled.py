@@ -3,8 +3,8 @@
 python tools/build_bundled.py HEART HVSMR MAPS SCRATCH --budgets 20m,35m,45m
 
 HEART is the Decathlon's Task02_Heart. HVSMR is HVSMR-2.0's scans with their labels. MAPS holds whole-heart label maps
-with HVSMR's values, named hvsmr_patN and toronto_N. Heart labels only the left atrium, so after each round the model
-labels the other structures in Heart's training scans for the next. Run it again with more budgets to add rounds.
+with HVSMR's values, named hvsmr_patN and toronto_N. Heart labels only the left atrium, so from the third round on, the
+model so far labels the other structures in Heart's training scans. Run it again with more budgets to add rounds.
 """
 
 import argparse
@@ -49,7 +49,8 @@ def listing(options, model_labelled):
             heart | {"cases": HELD_OUT_ADULTS},
         ]
     # These sets follow the veins much further than Heart does, and Toronto's RA takes in the venae cavae.
-    whole = {"labels": HVSMRS, "trim": ["LA"]}
+    whole = {"labels": HVSMRS, "trim": ["LA"], "roots": 1}
+    toronto = {"cases": ["toronto_*"], "trim": ["LA", "RA"], "roots": 0.5, "unlabelled": {"SVC": "*", "IVC": "*"}}
     swapped = {"LV": CHILDREN[2:], "RV": CHILDREN[2:]}
     return {
         "labels": OURS,
@@ -57,7 +58,7 @@ def listing(options, model_labelled):
             *adults,
             whole | {"path": str(options.hvsmr), "cases": CHILDREN + HELD_OUT_CHILDREN, "unlabelled": swapped},
             whole | maps | {"cases": [f"hvsmr_pat{number}" for number in USUAL_HEARTS]},
-            whole | maps | {"cases": ["toronto_*"], "trim": ["LA", "RA"], "unlabelled": {"SVC": "*", "IVC": "*"}},
+            whole | maps | toronto,
         ],
     }
 
@@ -91,10 +92,10 @@ def main():
     options, earlier = parser.parse_args(), None
     for number, budget in enumerate(options.budgets, 1):
         folder = options.scratch / f"round_{number}"
-        work, labelled = WorkFolder(folder / "work"), earlier and folder / "model_labelled"
+        work, labelled = WorkFolder(folder / "work"), folder / "model_labelled" if number > 2 else None
         if not work.model.exists():
             folder.mkdir(parents=True, exist_ok=True)
-            if earlier:
+            if labelled:
                 label_heart(options.heart, earlier, labelled)
             (folder / "datasets.yaml").write_text(yaml.safe_dump(listing(options, labelled), sort_keys=False))
             autoatria("plan_and_preprocess", "-i", folder / "datasets.yaml", "-w", work.root, "planner=bundled")

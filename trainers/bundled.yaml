@@ -1,11 +1,12 @@
 # The recipe of the bundled model: mostly painted scans, of hearts of every size.
 
+locator_share: 0.1
 coarsen: 1
 batch_size: 2
 loss_every: 7
 augmentation:
-  scaling: 0.15
-  other_sizes: 0.6
+  scaling: 0.18
+  other_sizes: 0.5
   other_scanners: 0.5
 painting:
   share: 0.5

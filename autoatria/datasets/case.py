@@ -10,6 +10,8 @@ from autoatria.io.volume import Volume
 
 # Structure name -> the mask values that make it up. The first value is the one that predictions carry.
 Labels = dict[str, tuple[int, ...]]
+# How far trimming follows a branch beyond the body, in radii of the largest ball that fits in the structure.
+USUAL_ROOTS = 0.5
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Case:
     # The values of the structures that nobody has labelled in it, and of those to cut back to their body.
     unlabelled: tuple[int, ...] = ()
     trimmed: tuple[int, ...] = ()
+    roots: float = USUAL_ROOTS
     # The value that marks voxels in which nothing has been labelled.
     ignore: int | None = None
     is_model_labelled: bool = False

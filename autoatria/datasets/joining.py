@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt
 
-from autoatria.datasets.case import Case, Dataset, Labels, Numbering
+from autoatria.datasets.case import USUAL_ROOTS, Case, Dataset, Labels, Numbering
 from autoatria.datasets.labels import Labelling, LabelText, is_unnamed, values_named
 from autoatria.datasets.layouts import find_dataset
 from autoatria.datasets.loose import find_masks
@@ -41,6 +41,7 @@ class Member(Record):
     unlabelled: dict[str, Names] = {}
     # The structures that are cut back to their body and the roots of their branches.
     trim: Names = []
+    roots: NonNegativeFloat = USUAL_ROOTS
 
 
 class _Listing(Record):
@@ -112,6 +113,7 @@ def _add(joined: Dataset, member: Member, dataset: Dataset) -> None:
             numbering=numbering,
             unlabelled=tuple(values[value] for value in case.unlabelled if values.get(value)),
             trimmed=trimmed,
+            roots=member.roots,
             is_model_labelled=member.model_labelled,
         )
         for case in cases

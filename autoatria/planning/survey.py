@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from autoatria import console
-from autoatria.datasets.case import Case, Dataset
+from autoatria.datasets.case import USUAL_ROOTS, Case, Dataset
 from autoatria.datasets.labels import Labelling, default_name
 from autoatria.errors import UserError, raise_together, stopping_at_full_disk
 from autoatria.planning.cache import Cache
@@ -66,6 +66,8 @@ def _examine(
         how_read.append(repr(partial_labels))
     if case.model_drawn:
         how_read.append(digest(case.model_drawn, case.correction))
+    if case.roots != USUAL_ROOTS:
+        how_read.append(case.roots)
     contents = [stamp.digest for stamp in stamps.values()]
     key = f"case-{digest(case.name, contents, [mask.means for mask in case.masks], digest(*how_read))}"
     return cache.find(key) or _cache_case(case, key, settings, labelling, cache), stamps
@@ -82,7 +84,7 @@ def _cache_case(case: Case, key: str, settings: PlannerSettings, labelling: Labe
         # What was drawn of an unlabelled structure may be only a part of it.
         removed = np.isin(mask, unlabelled)
         for label in case.trimmed:
-            removed |= branches(mask == label, scan.spacing)
+            removed |= branches(mask == label, scan.spacing, case.roots)
         mask[removed] = 0
         layers["trimmed"] = None if case.has_scan else removed
     kept = {name: layer for name, layer in layers.items() if layer is not None}

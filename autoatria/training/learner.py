@@ -1,11 +1,13 @@
 """A network with its optimisers: one step, and everything needed to carry on from it."""
 
 from collections.abc import Callable, Iterable
+from statistics import fmean
 
 import torch
 from torch import Tensor, nn
 
 from autoatria import console
+from autoatria.planning.work import Prepared
 from autoatria.runtime.device import Device
 from autoatria.training.losses import total_loss
 from autoatria.training.losses.comparison import Comparison, without_unlabelled
@@ -13,13 +15,18 @@ from autoatria.training.optimiser import build_optimisers
 from autoatria.training.recipe import StageRecipe
 from autoatria.training.team import ALONE, Team
 
+# Beside a main structure's 1, in the Dice loss.
+_EXTRA_WEIGHT = 0.25
+
 
 class Learner:
     def __init__(
-        self, network: nn.Module, recipe: StageRecipe, device: Device, team: Team = ALONE, is_partial: bool = False
+        self, network: nn.Module, recipe: StageRecipe, device: Device, team: Team = ALONE, data: Prepared | None = None
     ) -> None:
         # Whether any target may have unlabelled parts. Allowing for them costs time.
-        self.is_partial = is_partial
+        self.is_partial = bool(data and data.is_partial)
+        weights = [_EXTRA_WEIGHT if own.is_extra else 1.0 for own in data.plan.structures] if data else [1.0]
+        self.dice_weights = torch.tensor(weights, device=device.where) / fmean(weights)
         self.network, self.recipe, self.device, self.team = device.place(network), recipe, device, team
         self.optimisers = build_optimisers(self.network, recipe.optimiser, device)
         self.scaler = torch.GradScaler("cuda" if device.is_gpu else "cpu", enabled=device.dtype == torch.float16)
@@ -31,7 +38,7 @@ class Learner:
         with self.device.autocast():
             logits = self.forward(images)
         logits, targets = (_thinned(whole, self.recipe.loss_every) for whole in (logits, targets))
-        comparison = Comparison(*self._labelled(logits, targets), self.team.pool)
+        comparison = Comparison(*self._labelled(logits, targets), self.team.pool, self.dice_weights)
         loss = total_loss(comparison, self.recipe.loss)
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers:

@@ -130,7 +130,7 @@ class StageRun:
         if self.source:
             shallow = self.recipe.tuning == "shallow"
             self.source.load_into(network, self.name, job.prepared.plan, shallow, self.title)
-        learner = Learner(network, self.recipe, job.device, job.team, job.prepared.is_partial)
+        learner = Learner(network, self.recipe, job.device, job.team, job.prepared)
         centre_mm = self._placement(with_locator=True)
         sampler, held_out = (self._sampler(sized, cases, centre_mm, job.team) for cases in self.cases)
         is_long = (self.order.seconds or 0) >= _COMPILE_SECONDS or (self.order.steps or 0) >= _COMPILE_STEPS
@@ -141,9 +141,7 @@ class StageRun:
         return Loop(self.title, learner, sampler, held_out if self.cases[1] else None, epoch_steps, self.files, history)
 
     def step_time(self, sized: SizedStage) -> float:
-        learner = Learner(
-            sized.build(self.job.prepared.plan), self.recipe, self.job.device, is_partial=self.job.prepared.is_partial
-        )
+        learner = Learner(sized.build(self.job.prepared.plan), self.recipe, self.job.device, data=self.job.prepared)
         sampler = self._sampler(
             sized,
             [*{case.is_painted: case for case in self.cases[0][::-1]}.values()],

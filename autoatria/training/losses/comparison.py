@@ -21,6 +21,8 @@ class Comparison:
     target: Tensor
     # Adds a sum over this batch to those of the other processes, so that all compute the loss of the joined one.
     pool: Callable[[Tensor], Tensor] = lambda sums: sums
+    # How much each structure's Dice counts, with a mean of 1.
+    weights: Tensor | float = 1
 
     def sums(self, *parts: Tensor) -> Tensor:
         """Sum each part over the whole batch, for each class."""

@@ -6,4 +6,4 @@ from autoatria.training.losses.comparison import Comparison
 
 
 def loss(comparison: Comparison) -> Tensor:
-    return 1 - comparison.soft_dice.mean()
+    return 1 - (comparison.soft_dice * comparison.weights).mean()
