@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 DEFAULT_WORK = Path("autoatria_work")
-_PRODUCING = ("outputs.production", "surfaces.extract", "surfaces.formats")
+_PRODUCING = ("outputs.production", "surfaces.extract", "surfaces.formats", "reporting.scene")
 
 
 def plan_and_preprocess(

@@ -119,6 +119,15 @@ def test_saving_again_is_no_edit_and_an_edit_can_be_taken_back(folder):
         assert not (folder.out / "unedited/a.nii.gz").exists()
 
 
+def test_an_accepted_mask_that_a_model_replaces_is_kept_aside_with_its_rows(folder):
+    folder.decide("a", "accepted")
+    assert (folder.predict(formats="ply").lapsed, (folder.out / "earlier").exists()) == ([], False)
+    assert (folder.predict(labels="LA").lapsed, folder.column("review")) == (["a"], [""])
+    (aside,) = (folder.out / "earlier").iterdir()
+    assert np.array_equal(load(aside / "a.nii.gz"), folder.predicted)
+    assert [row["review"] for row in rows(aside / "results.csv")] == ["accepted", "accepted"]
+
+
 def test_an_edit_that_cannot_be_used_stays_with_advice_that_keeps_it(folder):
     def refusal(path):
         saved = path.read_bytes()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -44,7 +45,7 @@ class CaseState:
         unmeasured = [name for name in names if name in entry.files and entry.standing(root, name) == "edited"]
         return cls(entry, Decision.load(path) if path.exists() else None, unmeasured)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """It is empty while there is nothing to decide on, because the case's pictures don't show its mask."""
         return "" if self.entry.failure or self.unmeasured else self.entry.fingerprint

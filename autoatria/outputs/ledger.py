@@ -66,10 +66,13 @@ class Ledger:
             is_used = name in read and read[name] == digest_files([self.root / name])
             self._check_replaceable(name, fresh, inputs, overwrite, is_edit_safe=is_newcomer or is_used)
         if old and is_newcomer:
-            note = Flag.of("replaced", folder=self._keep_aside(old))
+            note = Flag.of("replaced", folder=self._keep_aside(old, old.input_digest[:8], old.files))
             fresh = fresh.replace(summary=fresh.summary.replace(remarks=[*fresh.summary.remarks, note]))
         elif old and overwrite:
             self._keep_edits_aside(old, names)
+        is_redrawn = old and is_own and not (is_newcomer or fresh.edited) and old.fingerprint != fresh.fingerprint
+        if old and is_redrawn and CaseState.of(self.root, old.replace(failure=None)).review == "accepted":
+            self._keep_aside(old, f"accepted_{old.fingerprint[:8]}", {mask_name(old.case)} & {*old.files})
         self._save(_unfinished(fresh, old, is_same_case=not (is_newcomer or overwrite)))
         self.owners |= {name.casefold(): fresh.case for name in names}
         for name in names:
@@ -138,11 +141,11 @@ class Ledger:
                 _move(self.root / name, self.root / aside)
                 warn(f"overwrite=true replaces your edit of {name}, which is now {aside}.")
 
-    def _keep_aside(self, old: Entry) -> str:
-        """Move a case's files, with its rows, to a folder of their own, and give that folder's path within this one."""
-        folder = f"earlier/{file_name(old.case)}_{old.input_digest[:8]}"
+    def _keep_aside(self, old: Entry, mark: str, names: Collection[str]) -> str:
+        """Move files of a case, with its rows, to a folder of their own, and give that folder's path within this one."""
+        folder = f"earlier/{file_name(old.case)}_{mark}"
         write_table(self.root / folder / REPORT_FILES[0], [CaseState.of(self.root, old.replace(failure=None))])
-        for name in old.files:
+        for name in names:
             source, target = self.root / name, self.root / folder / name
             if source.exists() and not name.startswith(RECORDS_FOLDER):
                 if target.exists() and not filecmp.cmp(source, target, shallow=False):

@@ -21,7 +21,6 @@ from autoatria.outputs.edits import Edits, corrected_parts_beside, structure_dig
 from autoatria.outputs.entry import Entry
 from autoatria.outputs.places import mask_name, scene_name, unedited_name
 from autoatria.outputs.writers import OutputSettings, Writers, description_writers, mask_writers, parts_name
-from autoatria.reporting.scene import scene_script
 from autoatria.result import Result
 from autoatria.segmentation.selection import Selection
 from autoatria.step_settings import MaskSettings, ModelSettings
@@ -86,6 +85,8 @@ def mesh_case(
 
 def produce(work: Work, assignment: Assignment) -> Produced | None:
     """Write a case's files and give its entry, or give None if the files that it has are up to date."""
+    from autoatria.reporting.scene import scene_script
+
     case, old, staged = assignment.case, assignment.old, assignment.staged
     case.check_headers()
     entry = assignment.blank.replace(input_digest=digest_files(case.files))

@@ -10,7 +10,9 @@ function showDecision() {
   byId("badges").replaceChildren(badge(shown.status), badge("edited", shown.edited && `edited ${shown.edited}`), badge(shown.review));
   byId("accept").ariaPressed = shown.review === "accepted";
   byId("reject").ariaPressed = shown.review === "rejected";
-  for (const id of ["accept", "reject", "undo", "comment"]) byId(id).disabled = !(isDecidable(shown) && view.isSeen);
+  for (const id of ["accept", "reject", "undo"]) byId(id).disabled = !(isDecidable(shown) && view.isSeen);
+  // It always takes the keys, so that the letters of a comment can never act as decisions.
+  byId("comment").readOnly = !isDecidable(shown);
   const decidable = content.cases.filter(isDecidable), decided = decidable.filter(own => own.review).length;
   byId("saving").textContent = `${decided} of ${decidable.length} decided. ${unsaved ? "Saving…" : onRecord.size ? "Saved." : ""}`;
 }
@@ -38,7 +40,7 @@ function decide(review) {
 }
 
 function saveComment() {
-  if (view.isSeen && byId("comment").value.trim() !== view.shown.comment) decide(view.shown.review);
+  if (view.shown && byId("comment").value.trim() !== view.shown.comment) decide(view.shown.review);
 }
 
 for (const [id, review] of [["accept", "accepted"], ["reject", "rejected"]]) {

@@ -4,7 +4,11 @@ const KEPT_SCENES = 6;
 const RATIO_STEPS = 100;
 const scenes = new Map();
 
-const decoded = text => Uint8Array.from(atob(text), letter => letter.charCodeAt(0));
+function decoded(text) {
+  const letters = atob(text), bytes = new Uint8Array(letters.length);
+  for (let n = 0; n < bytes.length; n++) bytes[n] = letters.charCodeAt(n);
+  return bytes;
+}
 
 async function unpacked(text) {
   if (!text) return null;

@@ -54,7 +54,11 @@ function outlines(colours, { columns, rows, width, height, left, top }) {
 function drawOverlay(context, frame, structures, parts, legend) {
   const colours = Array.from(structures, (number, n) => (number ? (content.parts[parts[n]] ?? legend[number - 1]).colour : undefined));
   const tint = new ImageData(frame.columns, frame.rows);
-  colours.forEach((colour, n) => colour && tint.data.set([...colour, TINT], 4 * n));
+  colours.forEach((colour, n) => {
+    if (!colour) return;
+    tint.data.set(colour, 4 * n);
+    tint.data[4 * n + 3] = TINT;
+  });
   context.drawImage(canvasOf(tint), frame.left, frame.top, frame.columns * frame.width, frame.rows * frame.height);
   Object.assign(context, { lineWidth: 1.4, lineCap: "round" });
   for (const [colour, path] of outlines(colours, frame)) {
@@ -68,7 +72,8 @@ function drawSlice(canvas, plane, { scene, position, hasOverlay, colouring }) {
   const [right, bottom] = [frame.left + frame.columns * frame.width, frame.top + frame.rows * frame.height];
   const slice = voxels => cutOut(voxels, scene, plane, position[plane.cut]);
   const pixels = new ImageData(frame.columns, frame.rows);
-  slice(scene.grey).forEach((grey, n) => pixels.data.fill(grey, 4 * n, 4 * n + 3).fill(255, 4 * n + 3, 4 * n + 4));
+  const grey = slice(scene.grey), channels = pixels.data;
+  for (let n = 0; n < channels.length; n++) channels[n] = n % 4 === 3 ? 255 : grey[n >> 2];
   context.drawImage(canvasOf(pixels), frame.left, frame.top, right - frame.left, bottom - frame.top);
   if (hasOverlay) {
     drawOverlay(context, frame, slice(scene.structures), slice(colouring === "parts" ? scene.parts : null), scene.legend);

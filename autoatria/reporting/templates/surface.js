@@ -29,7 +29,7 @@ function screenAxes({ yaw, pitch }) {
   ];
 }
 
-const along = ([x, y, z], axis) => Float32Array.from(x, (_, n) => x[n] * axis[0] + y[n] * axis[1] + z[n] * axis[2]);
+const along = ([x, y, z], axis) => new Float32Array(x.length).map((_, n) => x[n] * axis[0] + y[n] * axis[1] + z[n] * axis[2]);
 
 function ballAround(surfaces) {
   const centre = [0, 1, 2].map(axis => {

@@ -105,7 +105,9 @@ async function showCase(shown) {
   redraw();
   showDecision();
   byId("viewer").dataset.drawn = shown.name;
-  if (neighbour(1)?.scene) setTimeout(sceneOf, 0, neighbour(1));
+  // The next case loads once this one is on the screen.
+  const next = neighbour(1);
+  if (next?.scene) requestAnimationFrame(() => setTimeout(sceneOf, 0, next));
 }
 
 function onDrag(canvas, move) {
