@@ -142,7 +142,7 @@ class Ledger:
                 warn(f"overwrite=true replaces your edit of {name}, which is now {aside}.")
 
     def _keep_aside(self, old: Entry, mark: str, names: Collection[str]) -> str:
-        """Move files of a case, with its rows, to a folder of their own, and give that folder's path within this one."""
+        """Move files of a case, with its rows, to a folder of their own, and give its path within this one."""
         folder = f"earlier/{file_name(old.case)}_{mark}"
         write_table(self.root / folder / REPORT_FILES[0], [CaseState.of(self.root, old.replace(failure=None))])
         for name in names:

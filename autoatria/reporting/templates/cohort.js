@@ -22,12 +22,14 @@ const SUBSETS = {
 function measureColumns(structure) {
   const known = unique(content.cases.flatMap(shown => Object.keys(shown.measures[structure] ?? {})));
   const wanted = structureNames.length > 2 ? ["volume_ml"] : ["volume_ml", "veins", fibrosisColumn(known)];
-  return wanted.filter(Boolean).map(column => ({
-    title: `${structure} ${titleOf(column)}`,
-    isNumber: true,
-    value: shown => measureOf(shown, structure, column),
-    cell: shown => formatted(column, measureOf(shown, structure, column)),
-  }));
+  return wanted
+    .filter(Boolean)
+    .map(column => ({
+      title: `${structure} ${titleOf(column)}`,
+      isNumber: true,
+      value: shown => measureOf(shown, structure, column),
+      cell: shown => formatted(column, measureOf(shown, structure, column)),
+    }));
 }
 
 const rankOf = new Map(content.cases.map((shown, rank) => [shown, rank]));
@@ -41,7 +43,11 @@ const COLUMNS = [
     cell: shown => formatted("expected_dice", shown.expected_dice),
   },
   ...structureNames.flatMap(measureColumns),
-  { title: "flags", value: shown => shown.codes.join(", ").replaceAll("_", " ") || null, hint: shown => shown.flags.join("\n") },
+  {
+    title: "flags",
+    value: shown => shown.codes.join(", ").replaceAll("_", " ") || null,
+    hint: shown => shown.flags.join("\n"),
+  },
   { title: "edited", value: shown => shown.edited || null, cell: shown => badge("edited", shown.edited) },
   { title: "review", value: shown => shown.review || null, cell: shown => badge(shown.review) },
   { title: "comment", value: shown => shown.comment || null, hint: shown => shown.comment },
@@ -85,9 +91,15 @@ function showCohort() {
   listed = content.cases.filter(isWanted).sort(inSortedOrder);
   const columns = COLUMNS.filter(column => content.cases.some(shown => column.value(shown) !== null));
   const rows = listed.map(shown => element("tr", {}, ...columns.map(column => cell(column, shown))));
-  byId("listing").querySelector("thead").replaceChildren(element("tr", {}, ...columns.map(heading)));
-  byId("listing").querySelector("tbody").replaceChildren(...rows);
-  const counts = Object.entries(SUBSETS).slice(1).map(([name, has]) => [content.cases.filter(has).length, name.toLowerCase()]);
+  byId("listing")
+    .querySelector("thead")
+    .replaceChildren(element("tr", {}, ...columns.map(heading)));
+  byId("listing")
+    .querySelector("tbody")
+    .replaceChildren(...rows);
+  const counts = Object.entries(SUBSETS)
+    .slice(1)
+    .map(([name, has]) => [content.cases.filter(has).length, name.toLowerCase()]);
   const cases = `${content.cases.length} case${content.cases.length === 1 ? "" : "s"}`;
   byId("counts").textContent = [cases, ...counts.filter(([count]) => count).map(own => own.join(" "))].join(" · ");
   byId("start").disabled = !listed.length;

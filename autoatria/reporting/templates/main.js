@@ -27,11 +27,22 @@ function followAddress() {
 
 const press = id => () => byId(id).click();
 const CASE_KEYS = {
-  arrowright: press("next"), n: press("next"), j: press("next"),
-  arrowleft: press("previous"), p: press("previous"), k: press("previous"),
-  escape: press("back"), o: press("overlay"), m: press("colouring"),
-  arrowup: () => scroll(1), arrowdown: () => scroll(-1), pageup: () => scroll(5), pagedown: () => scroll(-5),
-  1: () => pickPlane(0), 2: () => pickPlane(1), 3: () => pickPlane(2),
+  arrowright: press("next"),
+  n: press("next"),
+  j: press("next"),
+  arrowleft: press("previous"),
+  p: press("previous"),
+  k: press("previous"),
+  escape: press("back"),
+  o: press("overlay"),
+  m: press("colouring"),
+  arrowup: () => scroll(1),
+  arrowdown: () => scroll(-1),
+  pageup: () => scroll(5),
+  pagedown: () => scroll(-5),
+  1: () => pickPlane(0),
+  2: () => pickPlane(1),
+  3: () => pickPlane(2),
 };
 const DECISION_KEYS = { a: press("accept"), r: press("reject"), u: press("undo"), c: () => byId("comment").focus() };
 const TURNS = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] };

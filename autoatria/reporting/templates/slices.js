@@ -22,10 +22,12 @@ function frameOf(scene, plane, canvas) {
 
 function cutOut(voxels, scene, plane, index) {
   const strides = [1, scene.shape[0], scene.shape[0] * scene.shape[1]];
-  const [columns, rows] = [scene.shape[plane.across], scene.shape[plane.down]], slice = new Uint8Array(columns * rows);
+  const [columns, rows] = [scene.shape[plane.across], scene.shape[plane.down]],
+    slice = new Uint8Array(columns * rows);
   for (let row = 0; voxels && row < rows; row++) {
     const first = index * strides[plane.cut] + flipped(scene, plane, row) * strides[plane.down];
-    for (let column = 0; column < columns; column++) slice[row * columns + column] = voxels[first + column * strides[plane.across]];
+    for (let column = 0; column < columns; column++)
+      slice[row * columns + column] = voxels[first + column * strides[plane.across]];
   }
   return slice;
 }
@@ -39,7 +41,12 @@ function outlines(colours, { columns, rows, width, height, left, top }) {
       const corners = [at(column - 1, row - 1), at(column, row - 1), at(column, row), at(column - 1, row)];
       if (corners[0] === corners[1] && corners[1] === corners[2] && corners[2] === corners[3]) continue;
       const [x, y] = [left + column * width, top + row * height];
-      const sides = [[x, y - height / 2], [x + width / 2, y], [x, y + height / 2], [x - width / 2, y]];
+      const sides = [
+        [x, y - height / 2],
+        [x + width / 2, y],
+        [x, y + height / 2],
+        [x - width / 2, y],
+      ];
       for (const colour of unique(corners).filter(Boolean)) {
         if (!paths.has(colour)) paths.set(colour, new Path2D());
         sides
@@ -52,7 +59,9 @@ function outlines(colours, { columns, rows, width, height, left, top }) {
 }
 
 function drawOverlay(context, frame, structures, parts, legend) {
-  const colours = Array.from(structures, (number, n) => (number ? (content.parts[parts[n]] ?? legend[number - 1]).colour : undefined));
+  const colours = Array.from(structures, (number, n) =>
+    number ? (content.parts[parts[n]] ?? legend[number - 1]).colour : undefined,
+  );
   const tint = new ImageData(frame.columns, frame.rows);
   colours.forEach((colour, n) => {
     if (!colour) return;
@@ -68,21 +77,35 @@ function drawOverlay(context, frame, structures, parts, legend) {
 }
 
 function drawSlice(canvas, plane, { scene, position, hasOverlay, colouring }) {
-  const context = cleared(canvas), frame = frameOf(scene, plane, canvas);
+  const context = cleared(canvas),
+    frame = frameOf(scene, plane, canvas);
   const [right, bottom] = [frame.left + frame.columns * frame.width, frame.top + frame.rows * frame.height];
   const slice = voxels => cutOut(voxels, scene, plane, position[plane.cut]);
   const pixels = new ImageData(frame.columns, frame.rows);
-  const grey = slice(scene.grey), channels = pixels.data;
+  const grey = slice(scene.grey),
+    channels = pixels.data;
   for (let n = 0; n < channels.length; n++) channels[n] = n % 4 === 3 ? 255 : grey[n >> 2];
   context.drawImage(canvasOf(pixels), frame.left, frame.top, right - frame.left, bottom - frame.top);
   if (hasOverlay) {
-    drawOverlay(context, frame, slice(scene.structures), slice(colouring === "parts" ? scene.parts : null), scene.legend);
+    drawOverlay(
+      context,
+      frame,
+      slice(scene.structures),
+      slice(colouring === "parts" ? scene.parts : null),
+      scene.legend,
+    );
   }
   // Marks on the edges show where the other two planes cut this one, and cover no anatomy.
   const x = frame.left + (position[plane.across] + 0.5) * frame.width;
   const y = frame.top + (flipped(scene, plane, position[plane.down]) + 0.5) * frame.height;
   Object.assign(context, { fillStyle: "white", shadowColor: "black", shadowBlur: 3 });
-  for (const mark of [[x, frame.top, 1, 7], [x, bottom - 7, 1, 7], [frame.left, y, 7, 1], [right - 7, y, 7, 1]]) context.fillRect(...mark);
+  for (const mark of [
+    [x, frame.top, 1, 7],
+    [x, bottom - 7, 1, 7],
+    [frame.left, y, 7, 1],
+    [right - 7, y, 7, 1],
+  ])
+    context.fillRect(...mark);
   context.fillText(plane.letters[0], Math.max(frame.left - 10, 14), canvas.clientHeight / 2);
   context.fillText(plane.letters[1], canvas.clientWidth / 2, Math.max(frame.top - 10, 18));
 }

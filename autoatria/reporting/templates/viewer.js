@@ -6,12 +6,27 @@ const RADIANS_A_PIXEL = 0.012;
 // A mouse's notch is one slice. A touchpad's many small steps add up to one.
 const WHEEL_PIXELS = 25;
 
-const panes = [...byId("panes").children], canvases = panes.map(pane => pane.querySelector("canvas"));
+const panes = [...byId("panes").children],
+  canvases = panes.map(pane => pane.querySelector("canvas"));
 // `scene` is null until the case has loaded. The overlay, the plane and the wish for a colouring outlast a case.
-const view = { shown: null, scene: null, isSeen: false, position: [], turn: FROM_BEHIND, plane: 0, hasOverlay: true, wish: null, colouring: "" };
+const view = {
+  shown: null,
+  scene: null,
+  isSeen: false,
+  position: [],
+  turn: FROM_BEHIND,
+  plane: 0,
+  hasOverlay: true,
+  wish: null,
+  colouring: "",
+};
 
 function colourings({ surfaces }) {
-  const possible = { fibrosis: surfaces.some(own => own.ratios), parts: surfaces.some(own => own.parts), structures: true };
+  const possible = {
+    fibrosis: surfaces.some(own => own.ratios),
+    parts: surfaces.some(own => own.parts),
+    structures: true,
+  };
   return Object.keys(possible).filter(name => possible[name]);
 }
 
@@ -55,18 +70,34 @@ function turnSurface(right, down) {
 function measureTable(measures, columns) {
   const number = (tag, text) => element(tag, { class: "number" }, text);
   const rows = columns.map(column =>
-    element("tr", {}, element("th", {}, titleOf(column)), ...Object.values(measures).map(own => number("td", formatted(column, own[column])))));
-  return element("table", {}, element("tr", {}, element("th"), ...Object.keys(measures).map(name => number("th", name))), ...rows);
+    element(
+      "tr",
+      {},
+      element("th", {}, titleOf(column)),
+      ...Object.values(measures).map(own => number("td", formatted(column, own[column]))),
+    ),
+  );
+  return element(
+    "table",
+    {},
+    element("tr", {}, element("th"), ...Object.keys(measures).map(name => number("th", name))),
+    ...rows,
+  );
 }
 
 function findings(shown) {
   const columns = unique(Object.values(shown.measures).flatMap(Object.keys));
   const first = [...HEADLINE.filter(column => columns.includes(column)), fibrosisColumn(columns)].filter(Boolean);
-  const rest = measureTable(shown.measures, columns.filter(column => !first.includes(column)));
+  const rest = measureTable(
+    shown.measures,
+    columns.filter(column => !first.includes(column)),
+  );
   return [
     ...(shown.comment && !content.takesDecisions ? [element("p", {}, `Comment: ${shown.comment}`)] : []),
     ...shown.flags.map(flag => element("p", { class: "flag" }, flag)),
-    ...(columns.length ? [measureTable(shown.measures, first), element("details", {}, element("summary", {}, "Other measures"), rest)] : []),
+    ...(columns.length
+      ? [measureTable(shown.measures, first), element("details", {}, element("summary", {}, "Other measures"), rest)]
+      : []),
     ...shown.notes.map(note => element("p", { class: "note" }, note)),
   ];
 }
@@ -95,11 +126,16 @@ async function showCase(shown) {
     const scene = await sceneOf(shown).catch(() => null);
     if (view.shown !== shown) return;
     if (scene) Object.assign(view, { scene, position: scene.centre, turn: FROM_BEHIND, isSeen: true });
-    else showInstead(content.takesDecisions
-      ? "Its pictures did not load. Check that the review command is running, and that the folder named report is whole."
-      : "Its pictures did not load. Keep this page beside the folder named report.");
+    else
+      showInstead(
+        content.takesDecisions
+          ? "Its pictures did not load. Check that the review command is running, and that the folder named report is whole."
+          : "Its pictures did not load. Keep this page beside the folder named report.",
+      );
   } else {
-    showInstead(shown.still ? element("img", { src: shown.still, alt: "Three slices and the surface" }) : "It has no pictures.");
+    showInstead(
+      shown.still ? element("img", { src: shown.still, alt: "Three slices and the surface" }) : "It has no pictures.",
+    );
     view.isSeen = Boolean(shown.still);
   }
   redraw();
