@@ -108,7 +108,8 @@ def test_the_steps_after_the_mask_give_the_same_for_a_mask_in_memory(trained, ph
     scan = phantoms / "scans/p10.nii.gz"
     predicted = autoatria.load_model(trained, fibrosis=True).predict(scan)
     own = autoatria.describe_mask(predicted.mask, sitk.ReadImage(scan), labels="LA:1,RA:2", fibrosis=True)
-    assert own.measures["RA"].row() == pytest.approx(predicted.measures["RA"].row(), rel=1e-4)
+    first, second = ({k: v for k, v in r.measures["RA"].row().items() if v is not None} for r in (own, predicted))
+    assert first == pytest.approx(second, rel=1e-4)
     assert (own.uncertainty, len(own.measures["RA"].fibrosis)) == (None, 2)
     with pytest.raises(UserError, match="needs the scan"):
         autoatria.describe_mask(predicted.mask, fibrosis=True)
@@ -118,9 +119,9 @@ def test_flags_are_data(model, phantoms):
     image = sitk.ReadImage(phantoms / "scans/p10.nii.gz")
     image.SetSpacing(np.multiply(image.GetSpacing(), 0.6))
     result = model.predict(image)
-    flag = next(flag for flag in result.remarks if flag.code == "spacing")
+    flag = next(flag for flag in result.remarks if flag.code == "unusual_spacing")
     assert (flag.structure, flag.values["spacing"]) == (None, "2.04 × 2.04 × 2.28")
-    assert str(flag) in result.flags
+    assert str(flag) in result.notes
 
 
 def test_training_leaves_the_calling_program_as_it_was(tmp_path, monkeypatch):

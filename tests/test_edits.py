@@ -3,18 +3,23 @@
 import shutil
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
-from helpers import load, rows, save
+from helpers import load, noisy_image, rows, save
+from test_dicom import write_series
 
 from autoatria import UserError, api
 from autoatria.datasets.phantom import make_phantom
 from autoatria.geometry.grid import Grid, axis_directions
 from autoatria.outputs import ledger
 from autoatria.outputs.decisions import Decision
-from autoatria.outputs.entry import load_entries
+from autoatria.outputs.entry import Entry, load_entries
 from autoatria.outputs.overview import write_results
+from autoatria.outputs.own_scans import ScanFinder
+from autoatria.outputs.trail import Trail
 from autoatria.planning.work import WorkFolder
+from autoatria.storage import digest_files
 
 SPACING = (3.1, 3.3, 3.6)
 VOXEL_ML = np.prod(SPACING) / 1000
@@ -229,3 +234,23 @@ def test_an_output_folder_joins_a_dataset(folder, phantoms, tmp_path):
     cases = WorkFolder(tmp_path / "work").load().fingerprint.cases
     assert [(case.name, case.model_drawn) for case in cases] == [("a", "accepted"), ("p0", "")]
     assert cases[0].structures[1].volume_ml == left_ml(folder.predicted)
+
+
+def test_the_scan_of_an_edited_dicom_case_is_found_and_its_dicom_seg_follows_the_edit(trained, tmp_path):
+    image, _, grid = make_phantom(50, SPACING)
+    study = {"StudyInstanceUID": "1.2.4", "FrameOfReferenceUID": "1.2.5", "SliceThickness": 3}
+    write_series(tmp_path / "in/visit", image, grid, **study)
+    api.predict(tmp_path / "in", tmp_path / "out", trained, dicom_seg=True)
+    voxels = edit(tmp_path / "out/visit.nii.gz", shaved)
+    assert api.predict(tmp_path / "in", tmp_path / "out", trained, dicom_seg=True).edited == ["visit"]
+    assert np.count_nonzero(pydicom.dcmread(tmp_path / "out/dicom_seg/visit.dcm").pixel_array) == (voxels > 0).sum()
+    api.plan_and_preprocess(tmp_path / "out", tmp_path / "work")
+    assert WorkFolder(tmp_path / "work").load().fingerprint.cases[0].structures[1].volume_ml == left_ml(voxels)
+
+
+def test_every_channel_of_a_scan_is_found_again(tmp_path):
+    files = tuple(save(tmp_path / f"a_000{channel}.nii", noisy_image(channel)) for channel in range(2))
+    entry = Entry(command="predict", case="a", trail=Trail.to(files[0]), input_digest=digest_files(files), channels=2)
+    assert ScanFinder().channels_of(entry) == files
+    save(files[1], noisy_image(2))
+    assert ScanFinder().channels_of(entry) is None

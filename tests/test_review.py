@@ -196,7 +196,7 @@ def test_a_fibrosis_map_is_drawn_with_its_colour_bar(page, tmp_path):
     api.mesh(tmp_path, tmp_path / "out", fibrosis="force")
     page.goto((tmp_path / "out/report.html").as_uri() + "#a")
     opened(page)
-    red, _, blue = pane(page, 3)[:, 256].T
+    red, _, blue = pane(page, 3)[:, 198].T
     assert (red[90] > 2 * blue[90], blue[250] > red[250]) == (True, True)
     assert page.locator("#legend .bar span").all_text_contents() == ["0.6", "1", "1.2", "1.32", "1.5"]
     keys(page, "m")
