@@ -71,6 +71,9 @@ class Grid:
     def to_patient(self, indices: ArrayLike) -> np.ndarray:
         return np.asarray(indices) @ self.affine[:3, :3].T + self.origin
 
+    def to_indices(self, points: np.ndarray) -> np.ndarray:
+        return (points - self.origin) @ np.linalg.inv(self.affine[:3, :3]).T
+
     def cropped(self, region: tuple[slice, ...]) -> "Grid":
         shape = tuple(axis.stop - axis.start for axis in region)
         return Grid.of(shape, self.spacing, self.direction, self.to_patient([axis.start for axis in region]))

@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def pieces(mask: np.ndarray, by_corners: bool = True) -> tuple[np.ndarray, np.ndarray]:
+def pieces(mask: np.ndarray, by_corners: bool = True, by_edges: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """Number the connected pieces from 1, and count the voxels under each number. Faces always count as contact.
 
     It gives what `scipy.ndimage.label` does, whose import would add a sixth to the time that one scan takes.
@@ -12,8 +12,10 @@ def pieces(mask: np.ndarray, by_corners: bool = True) -> tuple[np.ndarray, np.nd
     flat, (_, rows, columns) = padded.ravel(), padded.shape
     # A run is an unbroken stretch along the last axis. It ends before the voxel at `ends`.
     starts, ends = (np.flatnonzero(flat[1:] != flat[:-1]) + 1).reshape(-1, 2).T
-    row_steps, reach = ((1, rows - 1, rows, rows + 1), 1) if by_corners else ((1, rows), 0)
-    contacts = np.hstack([_contacts(starts, ends, step * columns, reach) for step in row_steps])
+    reaches = dict.fromkeys((1, rows), int(by_corners or by_edges))
+    if by_corners or by_edges:
+        reaches |= dict.fromkeys((rows - 1, rows + 1), int(by_corners))
+    contacts = np.hstack([_contacts(starts, ends, step * columns, reach) for step, reach in reaches.items()])
     _, numbers = np.unique(_lowest_linked(len(starts), contacts), return_inverse=True)
     numbered = np.zeros(mask.shape, np.int32)
     numbered[mask] = np.repeat(numbers + 1, ends - starts)
@@ -48,6 +50,23 @@ def filled(mask: np.ndarray) -> np.ndarray:
     # One labelling of the background is many times faster than ndimage.binary_fill_holes.
     background, _ = pieces(np.pad(~mask, 1, constant_values=True), by_corners=False)
     return background[1:-1, 1:-1, 1:-1] != background[0, 0, 0]
+
+
+def depth_mm(mask: np.ndarray, spacing: np.ndarray, limit_mm: float) -> np.ndarray:
+    """Give each voxel's distance from the background along the axis where that is greatest, or infinity past a limit.
+
+    >>> depth_mm(np.arange(5).reshape(5, 1, 1) > 0, np.array([2, 1, 1]), 6).ravel().tolist()
+    [0.0, 2.0, 4.0, 6.0, inf]
+    """
+    peels = sorted((step * n, axis) for axis, step in enumerate(spacing) for n in range(1, int(limit_mm / step) + 1))
+    left, survived = mask.copy(), mask.astype(np.uint16)
+    for _, axis in peels:
+        layers = np.moveaxis(left, axis, 0)
+        pairs = layers[1:] & layers[:-1]
+        layers[1:] = pairs
+        layers[:-1] &= pairs
+        survived += left
+    return np.array([0, *(depth for depth, _ in peels), np.inf], np.float32)[survived]
 
 
 def opened(mask: np.ndarray, radius: int) -> np.ndarray:

@@ -7,6 +7,7 @@ from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkWindowedSincPolyDataF
 
 from autoatria.geometry.box import Box
 from autoatria.geometry.grid import Grid
+from autoatria.geometry.handles import count_handles, without_handles
 from autoatria.geometry.surface import Mesh, Surface
 from autoatria.surfaces.polydata import from_polydata, to_polydata
 
@@ -14,22 +15,34 @@ _SMOOTHING_ITERATIONS = 40
 _PASS_BAND = 0.005
 # In voxels. Under a half, so that smoothing can't flatten a wall or a vein that is one voxel thick.
 _MAX_MOVE = 0.45
+_THICKEST_HANDLE_MM2 = 100
 
 
-def extract_mesh(mask: np.ndarray, label: int, grid: Grid) -> Mesh | None:
-    """Mesh the structure with this value, if the mask holds it."""
-    surface = extract_surface(mask == label, grid)
-    return Mesh(surface.points, surface.triangles, label) if surface else None
+def extract_mesh(mask: np.ndarray, label: int, grid: Grid, keeps_rings: bool = False) -> Mesh | None:
+    """Mesh the structure with this value, if the mask holds it, without handles. Thick rings may be kept."""
+    inside = mask == label
+    if (box := Box.bounding(inside)) is None:
+        return None
+    inside = shape = inside[box.slices]
+    if count_handles(inside):
+        shape = without_handles(inside, grid.spacing, _THICKEST_HANDLE_MM2 if keeps_rings else np.inf)
+    surface = _surface(shape, inside).transformed(grid.cropped(box.grown(1, 1).slices).affine)
+    return Mesh(surface.points, surface.triangles, label)
 
 
 def extract_surface(inside: np.ndarray, grid: Grid) -> Surface | None:
     """Give the surface in patient millimetres, LPS. A structure cut by the scan's edge is closed there."""
     if (box := Box.bounding(inside)) is None:
         return None
-    crop = np.pad(inside[box.slices], 1)
-    voxels = np.argwhere(crop)
-    surface = with_volume(_smoothed(_contour(crop)), len(voxels), voxels.mean(axis=0))
-    return surface.transformed(grid.cropped(box.grown(1, 1).slices).affine)
+    crop = inside[box.slices]
+    return _surface(crop, crop).transformed(grid.cropped(box.grown(1, 1).slices).affine)
+
+
+def _surface(shape: np.ndarray, inside: np.ndarray) -> Surface:
+    """Outline one mask, and give it another's volume and centre. Points are in voxels of a frame one larger."""
+    counts = [inside.sum(axis=others) for others in ((1, 2), (0, 2), (0, 1))]
+    centre = np.array([np.average(np.arange(len(own)) + 1, weights=own) for own in counts])
+    return with_volume(_smoothed(_contour(np.pad(shape, 1))), counts[0].sum(), centre)
 
 
 def with_volume(surface: Surface, volume: float, centroid: np.ndarray) -> Surface:
