@@ -30,8 +30,24 @@ _OF_THE_MASK = {
     "brightness": f"The contrast of {{structure}} is unlike that in training: {_FINE_TUNE}.",
     "noise": f"The scan is noisier inside {{structure}} than those in training: {_FINE_TUNE}.",
 }
+# These are about an atrium's parts and what is made of them. The mask itself may be right.
+_OF_THE_PARTS = {
+    "parts_unsure": (
+        "The parts of {structure} have no names, since {cause}: check the mask and orientation=, or label them in "
+        "the parts volume."
+    ),
+    "veins_missing": "No {missing} was found in {structure}: check the veins' names, and correct the parts if need be.",
+    "vein_count": "{structure} has {veins} pulmonary veins, where three to six are usual: check its parts.",
+    "stray_parts": "The parts of {structure} hold {found}, which are none of its own and count as body: correct them.",
+    "not_opened": "{structure} has no open mesh, since {cause}: check its parts, or try another edge=.",
+    "no_atrium": "There is no open mesh, since no structure is named as an atrium: name it, as in labels=LA:1.",
+    "not_lge": (
+        "The wall of {structure} is dark against the blood, with no sign of late enhancement: its fibrosis figures "
+        "mean nothing unless this is an LGE scan."
+    ),
+}
 # Its file, its geometry and the later steps give the others.
-_DOUBTS = _OF_THE_MASK | {
+_OTHERS = {
     "no_orientation": "The header gives no orientation, so LPS was assumed: set orientation= if that is wrong.",
     "transforms_differ": (
         "The header's qform and sform disagree by {apart_mm:.1f} mm. The sform was used: check the mesh."
@@ -62,8 +78,10 @@ _DOUBTS = _OF_THE_MASK | {
     # Format 1 stored only the sentence.
     "other": "{sentence}",
 }
+_DOUBTS = _OF_THE_MASK | _OF_THE_PARTS | _OTHERS
 # What is worth knowing, and is no reason to doubt.
 _NOTES = {
+    "no_appendage": "No appendage was found in {structure}. If the mask has one, it has run together with a vein.",
     "geometry_corrected": "The scan fits {other} clearly better than its header's {header}, so it was read so.",
     "geometry_kept": "The scan fits its header's {header} clearly better than {other}, so the header stands.",
     "wide_view": "The field of view is far larger than any in training, so it was searched in tiles.",
@@ -113,6 +131,11 @@ class Flag(Record):
     def judges_mask(self) -> bool:
         """Such a flag comes of the mask itself, and not of its scan's file or header."""
         return self.code in _OF_THE_MASK
+
+    @property
+    def is_about_parts(self) -> bool:
+        """Such a flag casts no doubt on the mask or on its geometry."""
+        return self.code in _OF_THE_PARTS
 
     def __str__(self) -> str:
         return (_NOTES if self.is_note else _DOUBTS)[self.code].format(structure=self.structure, **self.values)

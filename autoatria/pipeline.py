@@ -8,7 +8,6 @@ A user's own mask joins after `segment`, so every later step works on it too.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from autoatria.anatomy.measures import measure
 from autoatria.datasets.case import Case
 from autoatria.datasets.labels import Labelling
 from autoatria.geometry.correction import Correction
@@ -64,28 +63,50 @@ def segment(scan: Scan, cascades: Sequence[Cascade], given: Location | None = No
 
 
 def describe(result: Result, settings: DescribeSettings) -> Result:
-    """Add all that follows from a mask."""
-    result = _with_surfaces(result)
-    result = _with_measures(result)
+    """Add all that follows from a mask. Parts that the result already has are a user's, and are used as they are."""
+    from autoatria.anatomy import atria
+    from autoatria.anatomy.division import with_parts
+
+    result = _with_measures(_with_surfaces(with_parts(result)))
+    walls = atria.walls_of(result)
+    result = atria.with_body_measures(result, walls)
     if settings.edge:
         result = _remeshed(result, settings.edge)
+        walls = atria.walls_of(result)
+    result = atria.with_cell_data(result, walls)
     if settings.fibrosis:
         from autoatria.anatomy.fibrosis import with_fibrosis
 
         result = with_fibrosis(result, settings)
-    return replace(result, meshes={name: mesh.in_frame(settings.frame.upper()) for name, mesh in result.meshes.items()})
+    if settings.open:
+        result = atria.with_open_meshes(result, walls, settings.vein_length)
+    return _in_frame(result, settings.frame.upper())
 
 
 def _with_surfaces(result: Result) -> Result:
+    from autoatria.anatomy.structures import atria_in
     from autoatria.surfaces.extract import extract_mesh
 
-    meshes = {name: extract_mesh(result.labels, own[0], result.grid) for name, own in result.structures.items()}
+    # No atrium has a true ring, as a ventricle's muscle may.
+    atria = atria_in(result)
+    meshes = {
+        name: extract_mesh(result.labels, own[0], result.grid, keeps_rings=name not in atria)
+        for name, own in result.structures.items()
+    }
     return replace(result, meshes={name: mesh for name, mesh in meshes.items() if mesh})
 
 
 def _with_measures(result: Result) -> Result:
+    from autoatria.anatomy.measures import measure
+
     found = {name: measure(result.volume_ml(mesh.label), mesh) for name, mesh in result.meshes.items()}
     return replace(result, measures=dict.fromkeys(result.structures, Measures()) | found)
+
+
+def _in_frame(result: Result, frame: str) -> Result:
+    closed = {name: mesh.in_frame(frame) for name, mesh in result.meshes.items()}
+    sheets = {name: mesh.in_frame(frame) for name, mesh in result.open_meshes.items()}
+    return replace(result, meshes=closed, open_meshes=sheets)
 
 
 def _remeshed(result: Result, edge_mm: float) -> Result:

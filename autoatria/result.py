@@ -117,6 +117,8 @@ class Result:
     remarks: tuple[Flag, ...] = ()
     # In true patient millimetres, for each structure that was found.
     meshes: dict[str, Mesh] = field(default_factory=dict)
+    # With `open=true`, each atrium's sheet, which is open at its veins and its valve.
+    open_meshes: dict[str, Mesh] = field(default_factory=dict)
     measures: dict[str, Measures] = field(default_factory=dict)
     model: str = ""
     # The value of each atrial voxel's `Part`, over `box` like `labels`. It is 0 in an atrium whose parts have no names.

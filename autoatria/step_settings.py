@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from autoatria.datasets.labels import LabelText
 from autoatria.models.manifest import Folds
@@ -16,10 +16,15 @@ class DescribeSettings(Record):
     """These settings say what is made of a mask."""
 
     edge: PositiveFloat | None = None
+    open: bool = False
+    # How many millimetres of each vein an open mesh keeps.
+    vein_length: Annotated[float, Field(ge=0, le=100)] = 10
     frame: Annotated[Literal["lps", "ras"], AnyCase] = "lps"
     fibrosis: Annotated[Literal["force"], AnyCase] | bool = False
     fibrosis_rule: Annotated[Literal["mean", "max"], AnyCase] = "mean"
     fibrosis_thresholds: Annotated[list[PositiveFloat], Commas] = [1.2, 1.32]
+    # Thresholds in standard deviations above the blood pool's mean.
+    fibrosis_deviations: Annotated[list[PositiveFloat], Commas] = [3.3]
 
 
 class ModelSettings(InputSettings, RuntimeSettings, DescribeSettings):

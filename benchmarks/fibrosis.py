@@ -12,7 +12,7 @@ from common import paths, save
 from scipy import ndimage
 
 from autoatria import pipeline
-from autoatria.anatomy.fibrosis import blood_pool_mean
+from autoatria.anatomy.fibrosis import blood_pool
 from autoatria.datasets.labels import Labelling
 from autoatria.datasets.layouts import find_dataset
 from autoatria.result import Result
@@ -46,7 +46,7 @@ def main():
         behind = np.quantile(depths[wall], 0.8)
         patch = wall & (depths > behind)
         noise = np.random.default_rng(0).choice(image[core] - image[core].mean(), np.count_nonzero(patch))
-        image[patch] = PATCH_RATIO * blood_pool_mean(image, inside, scan.grid) + noise
+        image[patch] = PATCH_RATIO * blood_pool(image, inside, scan.grid).mean + noise
         for rule, own in rows.items():
             plain, painted = (mapped(one, inside, rule) for one in (scan, Scan.of([image], scan.grid)))
             under = plain.points[:, 1] > behind

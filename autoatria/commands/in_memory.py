@@ -8,6 +8,7 @@ from autoatria.datasets.case import Case, Dataset, MaskFile
 from autoatria.datasets.labels import Labelling
 from autoatria.errors import UserError
 from autoatria.io.in_memory import ImageLike, as_source
+from autoatria.outputs.edits import with_parts_beside
 from autoatria.outputs.existing_masks import ExistingMasks
 from autoatria.result import Result
 from autoatria.segmentation.selection import Selection
@@ -47,4 +48,5 @@ def describe_own_mask(mask: ImageLike, scan: "ImageLike | None", settings: MaskS
     if isinstance(source, Path) and not source.is_dir():
         existing = ExistingMasks.find(source)
         dataset, recorded = existing.dataset, existing.corrections.get(source)
-    return pipeline.from_mask(case, Labelling.of(dataset, settings.labels).lenient(), settings, recorded)
+    drawn = pipeline.as_drawn(case, Labelling.of(dataset, settings.labels).lenient(), settings, recorded)
+    return pipeline.describe(with_parts_beside(drawn, case), settings)

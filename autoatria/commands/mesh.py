@@ -24,7 +24,7 @@ def mesh_folder(source: Path, output: Path, settings: MeshSettings, workers: Wor
     for note in found.notes:
         console.say(note)
     labelling, corrections = Labelling.of(found, settings.labels).lenient(), masks.corrections
-    shaping = settings.model_dump(exclude={"overwrite", "workers", "timeout"})
+    shaping = settings.model_dump(exclude={"overwrite", "workers", "timeout", "patients", "patient"})
     job = Job(
         command="mesh",
         digest=digest(asdict(labelling), shaping, sorted({*map(str, corrections.values())}), __version__),

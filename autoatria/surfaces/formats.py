@@ -12,13 +12,23 @@ from vtkmodules.vtkCommonCore import vtkStringArray
 
 from autoatria.geometry.surface import Mesh
 from autoatria.storage import atomic
+from autoatria.surfaces.mapping_systems import Caption, write_carto, write_ensite
 from autoatria.surfaces.polydata import to_polydata
 
+_MAPPING_SYSTEMS = {"carto": (".carto.vtk", write_carto), "ensite": (".ensite.xml", write_ensite)}
 
-def mesh_writers(mesh: Mesh, file_format: str) -> dict[str, Callable[[Path], None]]:
-    """Give the function that writes each of a format's files, under the ending of that file's name."""
+
+def mesh_writers(mesh: Mesh, file_format: str, caption: Caption | None = None) -> dict[str, Callable[[Path], None]]:
+    """Give the function that writes each of a format's files, under the ending of that file's name.
+
+    Only the mapping systems' formats need a caption.
+    """
     if file_format == "carp":
         files = _carp(mesh)
+    elif file_format in _MAPPING_SYSTEMS:
+        assert caption
+        ending, write = _MAPPING_SYSTEMS[file_format]
+        files = {ending: partial(write, mesh=mesh, caption=caption)}
     else:
         files = {f".{file_format}": partial(_write_obj if file_format == "obj" else _write_with_vtk, mesh=mesh)}
     return {ending: partial(_atomically, write) for ending, write in files.items()}
@@ -40,6 +50,9 @@ def _write_with_vtk(path: Path, mesh: Mesh) -> None:
     if path.suffix in (".vtp", ".vtk"):
         for name, values in mesh.point_data.items():
             polydata.GetPointData().SetScalars(_named(name, values))
+        for name, values in mesh.cell_data.items():
+            polydata.GetCellData().AddArray(_named(name, values, np.int32))
+        polydata.GetCellData().SetActiveScalars("part")
         for name, value in mesh.field_data.items():
             polydata.GetFieldData().AddArray(_named(name, np.array([value])))
     writer: Any
@@ -77,8 +90,8 @@ def _write_with_vtk(path: Path, mesh: Mesh) -> None:
         raise OSError(errno.ENOSPC, "the mesh could not be written in full")
 
 
-def _named(name: str, values: np.ndarray) -> Any:
-    array = numpy_to_vtk(values.astype(np.float32), deep=True)
+def _named(name: str, values: np.ndarray, kind: type = np.float32) -> Any:
+    array = numpy_to_vtk(values.astype(kind), deep=True)
     array.SetName(name)
     return array
 
@@ -90,7 +103,7 @@ def _write_obj(path: Path, mesh: Mesh) -> None:
 
 
 def _carp(mesh: Mesh) -> dict[str, Callable[[Path], None]]:
-    """List openCARP's files: points in micrometres, triangles tagged with the label, and one fibre a triangle."""
+    """List openCARP's files: points in micrometres, tagged triangles, and one fibre a triangle."""
 
     def table(rows: np.ndarray, row_format: str, header: object = "") -> Callable[[Path], None]:
         return partial(np.savetxt, X=rows, fmt=row_format, header=str(header), comments="")
@@ -98,9 +111,11 @@ def _carp(mesh: Mesh) -> dict[str, Callable[[Path], None]]:
     # A mask says nothing of fibres, but a zero vector would mean bath. So each lies along its triangle's first edge.
     first, second, _ = mesh.points[mesh.triangles.T]
     fibres = (second - first) / np.maximum(np.linalg.norm(second - first, axis=1, keepdims=True), 1e-12)
+    tags = mesh.cell_data["part"] if mesh.rims else np.full(len(mesh.triangles), mesh.label)
     return {
         ".pts": table(mesh.points * 1000, "%.3f", len(mesh.points)),
-        ".elem": table(mesh.triangles, f"Tr %d %d %d {mesh.label}", len(mesh.triangles)),
+        ".elem": table(np.column_stack([mesh.triangles, tags]), "Tr %d %d %d %d", len(mesh.triangles)),
         ".lon": table(fibres, "%.6f", 1),
         **{f".{name}.dat": table(values, "%.5f") for name, values in mesh.point_data.items()},
+        **{f".{name}.dat": table(values, "%d") for name, values in mesh.cell_data.items() if mesh.rims},
     }

@@ -1,0 +1,128 @@
+"""What a user says of each case's patient: height and weight, and the identity for a mapping system."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from autoatria import console
+from autoatria.errors import UserError, blaming_file, raise_together
+from autoatria.io.files import stem
+from autoatria.result import Result
+from autoatria.storage import Record
+
+_COLUMNS = {
+    "case": r"case(id|name)?",
+    "height": r"(body|patient)?height(in)?(c?m)?",
+    "weight": r"(body|patient)?weight(in)?(kg)?",
+    "first_name": r"(first|given|fore)name",
+    "last_name": r"(last|family|sur)name",
+    "patient_id": r"(patient)?id|mrn",
+}
+_UNKNOWN = re.compile(r"#?n/?a|nan|none|null|unknown|[-?.]*", re.IGNORECASE)
+_EXAMPLE = "Give a CSV file with the columns case, height_cm and weight_kg, or case, first_name, last_name and id."
+
+
+class Patient(Record):
+    bsa_m2: float | None = None
+    first_name: str = ""
+    last_name: str = ""
+    patient_id: str = ""
+
+    def identity(self, case: str) -> tuple[str, str, str]:
+        return self.first_name or case, self.last_name or case, self.patient_id or case
+
+    def indexed(self, result: Result) -> Result:
+        """Give a result's measures the body surface area, to which their volumes are then indexed."""
+        return replace(
+            result, measures={name: own.replace(bsa_m2=self.bsa_m2) for name, own in result.measures.items()}
+        )
+
+
+def patients_of(cases: Sequence[str], table: Path | None, identity: str | None) -> dict[str, Patient]:
+    """Give each case its patient, from the settings `patients` and `patient`."""
+    rows = _read(table) if table else {}
+    keys = {case: case if case in rows else _same_name(case, rows) for case in cases}
+    patients = {case: rows.get(key, Patient()) for case, key in keys.items()}
+    if table and (unlisted := [case for case, key in keys.items() if key not in rows]):
+        console.warn(f"{table.name} has no row for {', '.join(unlisted[:5])}.")
+    if not identity:
+        return patients
+    names = [name.strip() for name in identity.split("," if "," in identity else None)]
+    if len(names) != 3 or not all(names):
+        raise UserError("patient", "it needs a first name, a last name and an ID", "Write it like patient=Jo,Doe,123.")
+    if len(cases) > 1:
+        raise UserError("patient", f"it names one patient for {len(cases)} cases", "List them in a table: patients=.")
+    given = dict(zip(("first_name", "last_name", "patient_id"), names))
+    return {case: own.replace(**given) for case, own in patients.items()}
+
+
+def _same_name(case: str, rows: dict[str, Patient]) -> str:
+    """Find the one row whose name differs only by letter case, a file's ending, or zeros at its start."""
+    alike = [name for name in rows if _plain(name) == _plain(case)]
+    return alike[0] if len(alike) == 1 else ""
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"^0+(?=\d+$)", "", stem(Path(name)) if "." in name else name).casefold()
+
+
+def _read(path: Path) -> dict[str, Patient]:
+    patients: dict[str, Patient] = {}
+    problems = []
+    for number, row in _rows(path):
+        try:
+            height, weight = _height_cm(row.pop("height", "")), _number(row.pop("weight", ""), "weight", "kg", 0.3, 500)
+            case = row.pop("case", "")
+            # Mosteller's formula.
+            patient = Patient(bsa_m2=(height * weight / 3600) ** 0.5 if height and weight else None, **row)
+            if case and patients.setdefault(case, patient) != patient:
+                raise ValueError(f"{case} has another row that differs")
+        except ValueError as fault:
+            problems.append(UserError(path, f"in row {number}, {fault}", "Correct it."))
+    raise_together(path, problems)
+    return patients
+
+
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """Give each row's number and its known cells, whatever the separator and wherever the header stands."""
+    with blaming_file(path, "UTF-8 CSV", "Save it as 'CSV UTF-8'."):
+        text = path.read_text(encoding="utf-8-sig")
+        tables = [list(csv.reader(io.StringIO(text), delimiter=own, skipinitialspace=True)) for own in ",;\t|"]
+    for rows, start in ((table, at) for table in tables for at in range(len(table))):
+        kinds = [_kind(title) for title in rows[start]]
+        known = [kind for kind in kinds if kind]
+        if "case" not in known or len(known) < 2:
+            continue
+        if len({*known}) < len(known) or ("height" in known) != ("weight" in known):
+            raise UserError(path, "it needs one column for the height in cm, and one for the weight in kg", _EXAMPLE)
+        for number, row in enumerate(rows[start + 1 :], start + 2):
+            if any(row[len(kinds) :]):
+                raise UserError(path, f"row {number} has more cells than the header", "Write 1.8, not 1,8.")
+            cells = {kind: cell.strip() for kind, cell in zip(kinds, row) if kind}
+            if row != rows[start]:
+                yield number, cells
+        return
+    raise UserError(path, "it has no header row with 'case' and a height, weight or name", _EXAMPLE)
+
+
+def _kind(title: str) -> str | None:
+    plain = re.sub(r"[\W_]", "", title.lower())
+    return next((kind for kind, pattern in _COLUMNS.items() if re.fullmatch(pattern, plain)), None)
+
+
+def _height_cm(cell: str) -> float | None:
+    if re.fullmatch(r"[0-2]([.,]\d*)?\s*m?", cell) and float(metres := cell.rstrip("m ").replace(",", ".")):
+        cell = str(100 * float(metres))
+    return _number(cell, "height", "cm", 25, 260)
+
+
+def _number(cell: str, name: str, unit: str, least: float, most: float) -> float | None:
+    if _UNKNOWN.fullmatch(cell):
+        return None
+    digits = re.fullmatch(rf"(\d+[.,]?\d*)\s*(?:{unit})?", cell, re.IGNORECASE)
+    if not (digits and least <= (value := float(digits[1].replace(",", "."))) <= most):
+        raise ValueError(f"the {name} '{cell}' is no number from {least:g} to {most:g} {unit}")
+    return value
