@@ -118,11 +118,11 @@ def predict(
 ) -> None:
     """Write masks, meshes, results.csv and report.html.
 
-    Without -m, the model is ./autoatria_work if that exists, and otherwise the bundled left atrium model.
+    Without -m, the model is ./autoatria_work if that exists, and otherwise the bundled model.
 
     Settings: labels=LA, tta=true, fold=0, volume=0, spacing=0.625,0.625,1.25, orientation=ASR, device=cpu,
-    overwrite=true, edge=0.4, formats=vtp,carp, frame=ras, fibrosis=true, uncertainty=true, dicom_seg=true, workers=4,
-    slurm=true.
+    overwrite=true, edge=0.4, open=true, formats=vtp,carp,carto,ensite, frame=ras, fibrosis=true, patients=table.csv,
+    uncertainty=true, dicom_seg=true, workers=4, slurm=true.
     """
     raise typer.Exit(api.predict(scans, output, models, **_settings(words)).exit_status)
 
@@ -166,7 +166,7 @@ def mesh(
     """Write meshes and measures for existing masks.
 
     Settings: labels=LA:420+421,RA:550, spacing=0.625,0.625,1.25, orientation=ASR, overwrite=true,
-    edge=0.4, formats=vtp,carp, frame=ras, fibrosis=true, workers=4.
+    edge=0.4, open=true, formats=vtp,carp,carto,ensite, frame=ras, fibrosis=true, patients=table.csv, workers=4.
     """
     raise typer.Exit(api.mesh(masks, output, **_settings(words)).exit_status)
 

@@ -189,10 +189,42 @@ def test_a_kill_among_the_moves_neither_loses_an_edit_nor_makes_one_up(folder, m
     assert np.array_equal(load(folder.mask), voxels if name else folder.predicted)
 
 
+def with_new_vein(parts):
+    """Call the top third of the left atrium a further vein, and the rest of it its body."""
+    is_left = (parts == 1) | ((parts > 10) & (parts < 20))
+    heights = np.argwhere(is_left)[:, 2]
+    parts[is_left] = np.where(heights > np.percentile(heights, 67), 17, 1)
+    return parts
+
+
+@pytest.mark.parametrize("crop", [False, True])
+def test_corrected_parts_are_used_as_they_are_and_hold_their_mask_in_place(folder, tmp_path, crop):
+    path, dice = folder.out / "parts/a.nii.gz", folder.column("expected_dice")
+    edit(path, lambda parts: parts)
+    assert folder.predict().edited == []
+    folder.decide("a", "accepted")
+    parts = edit(path, lambda parts: with_new_vein(np.where(folder.predicted == 1, 1, parts)), crop=crop)
+    for settings in ({}, {"labels": "LA"}):
+        folder.predict(**settings)
+        assert (folder.column("edited"), folder.column("review")) == (["parts", "parts"], ["", ""])
+        assert (float(folder.column("body_volume_ml")[0]), folder.column("veins")[0]) == (left_ml(parts), "1")
+        assert np.array_equal(load(path), parts) and np.array_equal(load(folder.mask), folder.predicted)
+        assert folder.column("expected_dice") == dice
+    meshed = tmp_path / "meshed"
+    assert api.mesh(folder.out, meshed).done["a"].measures["LA"].body_volume_ml == left_ml(parts)
+    path.unlink()
+    assert folder.predict().edited == []
+    assert api.mesh(folder.out, meshed).done["a"].measures["LA"].body_volume_ml != left_ml(parts)
+    edit(meshed / "parts/a.nii.gz", lambda _: parts)
+    outcome = api.mesh(folder.out, meshed)
+    assert (outcome.edited, outcome.done["a"].measures["LA"].body_volume_ml) == (["a"], left_ml(parts))
+
+
 def test_label_tables_name_the_masks_values_in_the_reports_colours(folder):
     slicer, snap = ((folder.out / f"colours/mask_{name}").read_text() for name in ("slicer.ctbl", "itksnap.txt"))
     assert slicer.splitlines()[-2:] == ["1 LA 230 159 0 255", "2 RA 86 180 233 255"]
     assert snap.splitlines()[-2:] == ['1 230 159 0 1 1 1 "LA"', '2 86 180 233 1 1 1 "RA"']
+    assert "16 common_trunk 140 70 190 255" in (folder.out / "colours/parts_slicer.ctbl").read_text()
 
 
 def test_accepted_and_edited_cases_teach_a_model_whose_scores_are_marked(trained, tmp_path, capsys):

@@ -83,7 +83,9 @@ def test_another_scan_at_the_same_path_keeps_the_earlier_result_aside(phantoms, 
     before = visible(out)
     api.predict(place(phantoms / "scans/p11.nii.gz", tmp_path / "in/a.nii.gz"), out, trained)
     (aside,) = (out / "earlier").iterdir()
-    assert visible(aside) == {name: own for name, own in before.items() if not name.startswith(("report.", "colours"))}
+    assert visible(aside) == {
+        name: own for name, own in before.items() if not name.startswith(("report.", "colours", "cohort"))
+    }
     assert (
         f"a: Another input was at this path before. Its results are now in earlier/{aside.name}"
         in capsys.readouterr().out
@@ -181,6 +183,24 @@ def test_an_edited_table_is_set_aside(tmp_path):
     (tmp_path / "out/results.csv").write_text("with my own column")
     api.mesh(mask, tmp_path / "out")
     assert ((tmp_path / "out/results_old1.csv").read_text(), cases(tmp_path / "out")) == ("with my own column", ["a"])
+
+
+def test_a_table_of_patients_indexes_volumes_and_is_never_written_over(phantoms, trained, tmp_path, capsys):
+    out = tmp_path / "out"
+    out.mkdir()
+    for weight in (80, 45):
+        (out / "cohort.csv").write_text(table := f"case,height,weight\np10,180,{weight}\np11,160,90\n")
+        api.predict(phantoms / "scans", out, trained, patients=out / "cohort.csv")
+    printed = capsys.readouterr().out
+    assert ((out / "cohort.csv").read_text(), "your own file" in printed, "1 already done" in printed) == (
+        table,
+        True,
+        True,
+    )
+    left = rows(out / "results.csv")[::2]
+    assert [float(row["volume_ml"]) / float(row["volume_ml_m2"]) for row in left] == pytest.approx([1.5, 2], rel=1e-4)
+    api.predict(phantoms / "scans", out, trained, patients=(out / "cohort.csv").rename(out / "patients.csv"))
+    assert "volume_ml_m2" in {row["measure"] for row in rows(out / "cohort.csv")}
 
 
 def test_two_exports_to_one_file_do_not_both_succeed(trained, tmp_path):

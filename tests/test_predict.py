@@ -267,7 +267,7 @@ def test_a_structure_that_the_scan_cuts_off_casts_no_doubt_on_the_other(tmp_path
     table = [
         (row["status"], row["flag_codes"], bool(row["iir_above_1.2"])) for row in rows(tmp_path / "out/results.csv")
     ]
-    assert table == [("ok", "", True), ("check", "edge_contact fibrosis_withheld", False)]
+    assert table == [("check", "not_lge", True), ("check", "edge_contact fibrosis_withheld", False)]
 
 
 def test_a_copy_of_just_the_manifest_and_the_weights_predicts(scans, trained, tmp_path):

@@ -20,7 +20,7 @@ from autoatria.workers import DEFAULT_TIMEOUT_S, Workers, cores, worker_count
 # One worker reads and writes while the other has the GPU. More would only fill its memory.
 _WORKERS_A_GPU = 2
 _LARGE_MODEL_TIMEOUT_S = 12 * DEFAULT_TIMEOUT_S
-_SHAPES_NO_RESULT = {"overwrite", "slurm", "fold", "workers", "timeout"}
+_SHAPES_NO_RESULT = {"overwrite", "slurm", "fold", "workers", "timeout", "patients", "patient"}
 
 
 def predict_folder(

@@ -5,8 +5,8 @@ A worker writes a case's files into a hidden folder. Only the command's own proc
 
 import os
 import shutil
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,10 +15,12 @@ from autoatria.cluster import Slurm, run_array
 from autoatria.datasets.case import Case, Dataset
 from autoatria.errors import CommandError, UserError, stopping_at_full_disk
 from autoatria.io.files import entries, stem, volume_suffix
+from autoatria.outputs.cohort import COHORT_FILE
 from autoatria.outputs.entry import Entry
 from autoatria.outputs.ledger import Ledger
 from autoatria.outputs.names import with_lasting_names
-from autoatria.outputs.overview import REPORT_FILES, RESULTS, write_label_tables, write_results
+from autoatria.outputs.overview import REPORT_FILES, RESULTS, free_names, write_label_tables, write_results
+from autoatria.outputs.patients import Patient, patients_of
 from autoatria.outputs.places import mask_name
 from autoatria.outputs.production import Assignment, Produced, Work, produce
 from autoatria.outputs.trail import Trail
@@ -54,6 +56,8 @@ class Job:
     settings: OutputSettings
     # Says how many workers this many cases get, on the machine that runs them.
     count_workers: Callable[[int], int]
+    # By each case's lasting name, once that is known.
+    patients: Mapping[str, Patient] = field(default_factory=dict)
 
 
 def run_batch(
@@ -75,6 +79,8 @@ def run_batch(
         ledger.forget_failures(source)
         fingerprints = {name: entry.fingerprint for name, entry in ledger.entries.items()}
         cases = with_lasting_names(found.cases, ledger.entries)
+        patients = patients_of([case.name for case in cases], job.settings.patients, job.settings.patient)
+        job = replace(job, patients=patients)
         outcome = Outcome(failures=list(found.problems))
         _record_problems(ledger, job.command, found.problems, cases)
         inputs = {Path(os.path.realpath(file)) for case in cases for file in case.known_files}
@@ -99,6 +105,8 @@ def run_batch(
         if state.decision and state.has_lapsed and state.decision.fingerprint == fingerprints.get(state.entry.case)
     ]
     _point_out_copies(ledger, inputs)
+    if not free_names(output, [COHORT_FILE]):
+        console.warn(f"{output / COHORT_FILE} is your own file, so there is no summary of the cohort: rename it.")
     return outcome
 
 
@@ -147,11 +155,7 @@ class _Shard:
 
     def run(self, cases: list[Case], workers: Workers) -> Outcome:
         job, ledger, staging = self.job, self.ledger, self.ledger.folder / f"staging-{self.index}"
-        overwrite = job.settings.overwrite
-        assignments = [
-            Assignment(case, self._blank(case), ledger.entries.get(case.name), ledger.root, staging / str(n), overwrite)
-            for n, case in enumerate(cases)
-        ]
+        assignments = [self._assignment(case, staging / str(number)) for number, case in enumerate(cases)]
         with locked(ledger.folder / f"shard-{self.index}.lock", _busy(ledger.root)):
             shutil.rmtree(staging, ignore_errors=True)
             try:
@@ -166,11 +170,19 @@ class _Shard:
         done = {own.case: own.summary for own in in_order if isinstance(own, Entry)}
         return Outcome(done, [own for own in in_order if isinstance(own, UserError)])
 
-    def _blank(self, case: Case) -> Entry:
-        job, channels = self.job, len(case.channels)
-        return Entry(
-            command=job.command, case=case.name, trail=Trail.of(case), job_digest=job.digest, channels=channels
+    def _assignment(self, case: Case, staged: Path) -> Assignment:
+        job, patient = self.job, self.job.patients[case.name]
+        # A changed row in the table of patients redoes only its own case.
+        job_digest = job.digest if patient == Patient() else digest(job.digest, patient)
+        blank = Entry(
+            command=job.command,
+            case=case.name,
+            trail=Trail.of(case),
+            job_digest=job_digest,
+            channels=len(case.channels),
         )
+        old = self.ledger.entries.get(case.name)
+        return Assignment(case, patient, blank, old, self.ledger.root, staged, job.settings.overwrite)
 
     def _settle(self, assignment: Assignment, answer: Produced | Lost | None) -> Entry | UserError:
         try:

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from autoatria.flags import doubts
+from autoatria.outputs.cohort import COHORT_FILE, write_cohort
 from autoatria.outputs.decisions import CaseState, worst_first
 from autoatria.outputs.entry import Entry, load_entries
 from autoatria.outputs.places import scene_name, still_name
 from autoatria.outputs.writers import parts_name
-from autoatria.ownership import writing
+from autoatria.ownership import claim_of, writing
 from autoatria.parts import PART_COLOURS, PART_NAMES, PARTS_OF
 from autoatria.reporting.cohort_page import ShownCase, cohort_page
 from autoatria.reporting.colours import colour_of
@@ -32,16 +33,23 @@ def case_states(root: Path) -> list[CaseState]:
 
 
 def write_results(root: Path) -> list[CaseState]:
-    """Write the table and the report, and give the cases as they were listed."""
-    with writing(root, RESULTS, REPORT_FILES):
+    """Write the tables and the report, and give the cases as they were listed."""
+    cohort = free_names(root, [COHORT_FILE])
+    with writing(root, RESULTS, [*REPORT_FILES, *cohort]):
         # Read under the lock, so that neither of `review` and `predict` writes over the other's news.
         states = case_states(root)
-        write_table(root / REPORT_FILES[0], states)
+        write_table(root / REPORT_FILES[0], states, root / COHORT_FILE if cohort else None)
         write_bytes(root / REPORT_FILES[1], report_page(states, takes_decisions=False))
     return states
 
 
-def write_table(path: Path, states: Sequence[CaseState]) -> None:
+def free_names(root: Path, names: Iterable[str]) -> list[str]:
+    """Leave out the names that a user's own files have, since a folder's results can do without these."""
+    claim = claim_of(root, RESULTS)
+    return [name for name in names if claim.standing(root, name) != "foreign"]
+
+
+def write_table(path: Path, states: Sequence[CaseState], cohort: Path | None = None) -> None:
     measures = {state.entry.case: _measures(state.entry) for state in states}
     rows = [
         {"case": state.entry.case, "structure": structure, **row, **_verdict(state, structure)}
@@ -50,6 +58,8 @@ def write_table(path: Path, states: Sequence[CaseState]) -> None:
     ]
     measured = (*Measures().row(), *(key for own in measures.values() for row in own.values() for key in row))
     write_csv(path, dict.fromkeys(("case", "structure", *measured, *_LAST_COLUMNS)), rows)
+    if cohort:
+        write_cohort(cohort, rows, (*measured, "expected_dice"))
 
 
 def report_page(states: Sequence[CaseState], takes_decisions: bool) -> bytes:
@@ -72,9 +82,10 @@ def write_label_tables(root: Path, entries: Iterable[Entry]) -> None:
         for ending, table in (("slicer.ctbl", slicer_table), ("itksnap.txt", itk_snap_table))
         if legend
     }
-    with writing(root, RESULTS, [*tables]):
-        for name, text in tables.items():
-            write_bytes(root / name, text.encode(errors="replace"))
+    names = free_names(root, tables)
+    with writing(root, RESULTS, names):
+        for name in names:
+            write_bytes(root / name, tables[name].encode(errors="replace"))
 
 
 def model_facts(entries: Iterable[Entry]) -> list[str]:

@@ -19,6 +19,7 @@ from autoatria.geometry.correction import Correction
 from autoatria.io.nifti import write_nifti
 from autoatria.outputs.edits import Edits, corrected_parts_beside, structure_digests, voxel_digest, with_parts_beside
 from autoatria.outputs.entry import Entry
+from autoatria.outputs.patients import Patient
 from autoatria.outputs.places import mask_name, scene_name, unedited_name
 from autoatria.outputs.writers import OutputSettings, Writers, description_writers, mask_writers, parts_name
 from autoatria.result import Result
@@ -26,7 +27,7 @@ from autoatria.segmentation.selection import Selection
 from autoatria.step_settings import MaskSettings, ModelSettings
 from autoatria.storage import digest, digest_files, write_bytes
 
-Work = Callable[[Case, Edits], tuple[Result, Writers]]
+Work = Callable[[Case, Patient, Edits], tuple[Result, Writers]]
 
 
 class PredictSettings(ModelSettings, OutputSettings):
@@ -41,6 +42,7 @@ class MeshSettings(MaskSettings, OutputSettings):
 @dataclass(frozen=True)
 class Assignment:
     case: Case
+    patient: Patient
     # Its entry as far as that is known before the case is read.
     blank: Entry
     old: Entry | None
@@ -56,12 +58,14 @@ class Produced:
     read: dict[str, str]
 
 
-def predict_case(models: Selection, settings: PredictSettings, case: Case, edits: Edits) -> tuple[Result, Writers]:
+def predict_case(
+    models: Selection, settings: PredictSettings, case: Case, patient: Patient, edits: Edits
+) -> tuple[Result, Writers]:
     # The model runs for an edited case too, since it settles the true geometry and sees the ventricles.
     predicted = pipeline.segmented(case, models, settings)
     edits.read_parts(predicted.scan)
     masked = edits.with_mask(predicted)
-    result = pipeline.describe(edits.with_parts(masked), settings)
+    result = patient.indexed(pipeline.describe(edits.with_parts(masked), settings))
     if settings.dicom_seg and not result.scan.file.slices:
         result = result.with_remarks(Flag.of("no_dicom_seg"))
     is_models = masked is predicted
@@ -71,16 +75,21 @@ def predict_case(models: Selection, settings: PredictSettings, case: Case, edits
         writers[unedited_name(case.name)] = models_own.pop(mask_name(case.name))
         writers |= models_own
         edits.keep(unedited_name(case.name))
-    return result, writers | description_writers(case.name, result, settings)
+    return result, writers | description_writers(case.name, result, settings, patient)
 
 
 def mesh_case(
-    labelling: Labelling, corrections: Mapping[object, Correction], settings: MeshSettings, case: Case, edits: Edits
+    labelling: Labelling,
+    corrections: Mapping[object, Correction],
+    settings: MeshSettings,
+    case: Case,
+    patient: Patient,
+    edits: Edits,
 ) -> tuple[Result, Writers]:
     drawn = pipeline.as_drawn(case, labelling, settings, corrections.get(case.masks[-1].path))
     edits.read_parts(drawn.scan)
-    result = pipeline.describe(edits.with_parts(with_parts_beside(drawn, case)), settings)
-    return result, description_writers(case.name, result, settings)
+    result = patient.indexed(pipeline.describe(edits.with_parts(with_parts_beside(drawn, case)), settings))
+    return result, description_writers(case.name, result, settings, patient)
 
 
 def produce(work: Work, assignment: Assignment) -> Produced | None:
@@ -96,7 +105,7 @@ def produce(work: Work, assignment: Assignment) -> Produced | None:
         return None
     is_same_case = old and (old.command, old.input_digest) == (entry.command, entry.input_digest)
     edits = Edits(assignment.output, old if is_same_case and not assignment.overwrite else None)
-    result, writers = work(case, edits)
+    result, writers = work(case, assignment.patient, edits)
     writers[scene_name(case.name)] = lambda path: write_bytes(path, scene_script(result))
     parts, parts_box = result.parts, result.box
     if edits.parts is not None:
