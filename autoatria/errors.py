@@ -7,6 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+_MOST_ALIKE, _MOST_NAMED = 3, 10
+# cuDNN and cuBLAS have no exception of their own for it, and cuDNN says only that it found no way to compute.
+_OUT_OF_MEMORY = r"memory|ALLOC_FAILED|unable to find (an engine|a valid cuDNN algorithm)"
+
 
 class UserError(Exception):
     """This error names the file or setting, the cause and the remedy."""
@@ -25,11 +29,49 @@ class CommandError(UserError):
 
 def raise_together(subject: object, problems: Sequence[UserError]) -> None:
     """Report every problem at once, so that one round of mending is enough."""
-    if len(problems) == 1:
-        raise problems[0]
+    if len(kinds := condensed(problems)) == 1:
+        raise kinds[0]
     if problems:
-        listing = "".join(f"\n  - {problem}" for problem in problems)
+        listing = "".join(f"\n  - {problem}" for problem in kinds)
         raise UserError(subject, f"{len(problems)} problems", f"Mend them and run again:{listing}")
+
+
+def condensed(problems: Sequence[UserError]) -> list[UserError]:
+    """Let the first of many problems that differ only in their files and figures stand for them all."""
+    kinds: dict[str, list[UserError]] = {}
+    for problem in problems:
+        words = re.sub(r"\(.*\)|'.*'", "", problem.cause).split() + problem.remedy.split()
+        kinds.setdefault(" ".join(word for word in words if not re.search(r"[\d/\\]|\.\w", word)), []).append(problem)
+    listed = []
+    for first, *others in kinds.values():
+        if len(others) < _MOST_ALIKE:
+            listed += [first, *others]
+            continue
+        rest = f"The same goes for {some_of([_what_differs(own, first) for own in others])}"
+        listed.append(UserError(first.subject, f"{first.cause}. {rest}", first.remedy))
+    return listed
+
+
+def _what_differs(problem: UserError, first: UserError) -> str:
+    """Give the part of its path, or else the word of its cause, in which a problem differs from the first."""
+    ours, theirs = ([*re.split(r"[/\\]", str(own.subject))[::-1], *own.cause.split()] for own in (problem, first))
+    return next((word for word, other in zip(ours, theirs) if word != other), ours[0])
+
+
+def some_of(names: Sequence[object]) -> str:
+    """List the first few.
+
+    >>> some_of("ab"), some_of(range(12))
+    ('a, b', '0, 1, 2, 3, 4, 5, 6, 7, 8, 9 and 2 others')
+    """
+    more = len(names) - _MOST_NAMED
+    return ", ".join(map(str, names[:_MOST_NAMED])) + f" and {more} other{'s' * (more > 1)}" * (more > 0)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    is_fault = "illegal memory access" in str(error)
+    is_said = bool(re.search(_OUT_OF_MEMORY, f"{type(error).__name__} {error}", re.IGNORECASE))
+    return is_said and not is_fault
 
 
 def as_user_error(subject: object, error: Exception) -> UserError:
@@ -37,7 +79,7 @@ def as_user_error(subject: object, error: Exception) -> UserError:
     if isinstance(error, UserError):
         # Without its traceback, which would keep the case's voxels alive.
         return UserError(error.subject, error.cause, error.remedy)
-    if isinstance(error, MemoryError) or "memory" in str(error).lower():
+    if is_out_of_memory(error):
         return UserError(subject, "memory ran out", "Close other programs, or crop the scan.")
     return UserError(subject, f"work on it stopped with {type(error).__name__}: {error}", "Please report this.")
 

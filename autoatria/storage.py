@@ -16,6 +16,7 @@ import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from autoatria.errors import UserError, blaming_file
+from autoatria.zips import is_member, open_file
 
 FORMAT_VERSION = 3
 # `is_locked` holds a lock for a moment, which must not count as its being taken.
@@ -91,10 +92,10 @@ def digest_files(paths: Iterable[Path]) -> str:
     hashes = []
     for path in paths:
         with blaming_file(path, "data"):
-            if not stat.S_ISREG(path.stat().st_mode):
+            if not (is_member(path) or stat.S_ISREG(path.stat().st_mode)):
                 raise ValueError("it is no plain file")
-            with path.open("rb") as file:
-                hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+            with open_file(path) as file:
+                hashes.append(hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[call-overload]
     return digest(hashes)
 
 

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from autoatria import api
 from autoatria.datasets.phantom import write_phantom
+from autoatria.planning.work import WorkFolder
 from autoatria.workers import Workers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -67,3 +68,18 @@ def trained(phantoms):
 @pytest.fixture
 def trained_copy(trained, tmp_path):
     return shutil.copytree(trained, tmp_path / "work")
+
+
+@pytest.fixture
+def prepare(tmp_path):
+    def plan(root=tmp_path / "data", **settings):
+        api.plan_and_preprocess(root, tmp_path / "work", **settings)
+        return WorkFolder(tmp_path / "work").load()
+
+    return plan
+
+
+@pytest.fixture
+def data(tmp_path):
+    (tmp_path / "data").mkdir()
+    return tmp_path / "data"

@@ -46,8 +46,8 @@ def noisy_image(seed=0, shape=SHAPE):
 
 def save(path, voxels, grid=GRID, compress=False, **fields):
     path.parent.mkdir(parents=True, exist_ok=True)
-    if ".nii" in path.name:
-        nibabel.Nifti1Image(voxels, LPS_TO_RAS @ grid.affine).to_filename(path)
+    if ".nii" in path.name or path.suffix == ".hdr":
+        nibabel.save(nibabel.Nifti1Image(voxels, LPS_TO_RAS @ grid.affine), path)
         return path
     image = sitk.GetImageFromArray(voxels.transpose(2, 1, 0, *range(3, voxels.ndim)), isVector=voxels.ndim > 3)
     image.SetSpacing(grid.spacing)

@@ -5,28 +5,11 @@ import pytest
 from helpers import BODY, BODY_ML, GRID, SHAPE, box_mask, noisy_image, plain_dataset, save, save_segments
 from test_dicom import write_series
 
-from autoatria import api
 from autoatria.errors import UserError
 from autoatria.geometry.grid import Grid, axis_directions
 from autoatria.geometry.orientation import Turn
-from autoatria.planning.work import WorkFolder
 
 SIDE = np.s_[11:14, 3:9, 3:8]
-
-
-@pytest.fixture
-def prepare(tmp_path):
-    def plan(root=tmp_path / "data", **settings):
-        api.plan_and_preprocess(root, tmp_path / "work", **settings)
-        return WorkFolder(tmp_path / "work").load()
-
-    return plan
-
-
-@pytest.fixture
-def data(tmp_path):
-    (tmp_path / "data").mkdir()
-    return tmp_path / "data"
 
 
 def volumes(prepared):

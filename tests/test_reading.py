@@ -11,11 +11,14 @@ from helpers import BODY, GRID, SHAPE, box_mask, grids, noisy_image, save, save_
 from hypothesis import given
 from hypothesis import strategies as st
 
+from autoatria.datasets.case import Case
 from autoatria.errors import UserError
 from autoatria.geometry.grid import LPS_TO_RAS, Grid, axis_directions
 from autoatria.geometry.orientation import Turn
 from autoatria.io.nifti import write_nifti
 from autoatria.io.reader import on_grid, read_image, read_mask
+from autoatria.scans.loading import load_scan
+from autoatria.scans.true_geometry import InputSettings
 
 IMAGE = noisy_image()
 RAS = LPS_TO_RAS @ GRID.affine
@@ -98,10 +101,61 @@ def test_metres_and_microns_become_millimetres(tmp_path, unit, per_mm):
     assert_is_the_image(read_image(tmp_path / "mask.nii"))
 
 
-def test_nrrd_units(tmp_path):
-    path = save(tmp_path / "a.nrrd", IMAGE, Grid(SHAPE, np.diag([0.001] * 3 + [1]) @ GRID.affine))
-    path.write_bytes(path.read_bytes().replace(b"encoding:", b'space units: "m" "m" "m"\nencoding:'))
-    assert_is_the_image(read_image(path))
+@pytest.mark.parametrize(
+    ("suffix", "line", "per_mm"),
+    [
+        (".nrrd", 'space units: "m" "m" "m"\nencoding', 0.001),
+        (".nrrd", 'space units: "cm" "cm" "cm"\nencoding', 0.1),
+        (".nrrd", 'space units: "Centimeters" "Centimeters" "Centimeters"\nencoding', 0.1),
+        (".nrrd", 'space units: "microns" "microns" "microns"\nencoding', 1000),
+        (".nrrd", 'space units: "millimeters" "millimeters" "millimeters"\nencoding', 1),
+        (".mha", "DistanceUnits = cm\nDimSize", 0.1),
+    ],
+)
+def test_nrrd_and_metaimage_units(tmp_path, suffix, line, per_mm):
+    path = save(tmp_path / f"a{suffix}", IMAGE, Grid(SHAPE, np.diag([per_mm] * 3 + [1]) @ GRID.affine))
+    path.write_bytes(path.read_bytes().replace(line.split()[-1].encode(), line.encode()))
+    assert_is_the_image(volume := read_image(path))
+    assert volume.has_spacing
+    assert not volume.flags
+
+
+def bare_file(path, lines=""):
+    """An NRRD or MetaImage file with no more geometry than `lines` gives it."""
+    headers = {
+        ".nrrd": f"NRRD0004\ntype: short\ndimension: 3\nsizes: 16 14 12\n{lines}endian: little\nencoding: raw\n\n",
+        ".mha": f"NDims = 3\nDimSize = 16 14 12\n{lines}ElementType = MET_SHORT\nElementDataFile = LOCAL\n",
+    }
+    path.write_bytes(headers[path.suffix].encode() + IMAGE.astype("<i2").tobytes("F"))
+    return path
+
+
+def loaded(path, **settings):
+    return load_scan(Case("a", (path,)), InputSettings(**settings))
+
+
+@pytest.mark.parametrize("name", ["a.nrrd", "a.mha", "a.nii", "pixels.nrrd"])
+def test_a_header_with_no_spacing_is_refused_until_that_is_set(tmp_path, name):
+    path = tmp_path / name
+    if name == "a.nii":
+        nibabel.Nifti1Image(IMAGE, None).to_filename(path)
+        path.write_bytes(path.read_bytes()[:80] + bytes(12) + path.read_bytes()[92:])
+    else:
+        bare_file(path, 'spacings: 1 1 1\nunits: "px" "px" "px"\n' * (name == "pixels.nrrd"))
+    refusal(path, "its header has no spacing.*spacing=", loaded)
+    scan = loaded(path, spacing="1,1.5,2")
+    assert (scan.spacing.tolist(), scan.channels[0].tolist()) == ([1, 1.5, 2], IMAGE.tolist())
+    assert "set orientation=" in str(*scan.flags)
+    assert not loaded(path, spacing="1,1.5,2", orientation="LPS").flags
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [("a.nrrd", 'spacings: 0.1 0.15 0.2\nunits: "cm" "cm" "cm"\n'), ("a.mha", "ElementSpacing = 1 1.5 2\n")],
+)
+def test_a_spacing_alone_is_taken_and_the_orientation_is_flagged(tmp_path, name, lines):
+    scan = loaded(bare_file(tmp_path / name, lines))
+    assert (scan.spacing.tolist(), [flag.code for flag in scan.flags]) == ([1, 1.5, 2], ["no_orientation"])
 
 
 @pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".mha"])

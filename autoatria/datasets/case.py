@@ -19,6 +19,8 @@ class MaskFile:
     path: Path | Volume
     # For a file that holds one structure: the value that all its non-zero voxels stand for.
     means: int | None = None
+    # That structure's name, where the file's own name or column gives it.
+    structure: str = ""
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Numbering:
 
     # Its files' value -> the joined dataset's, or 0.
     values: dict[int, int]
-    # The files' value for each Slicer segment.
+    # The files' value for each named segment.
     segments: dict[str, int]
     # Whether any other value is a fault, and not background.
     is_complete: bool
@@ -37,7 +39,7 @@ class Numbering:
 class Case:
     name: str
     channels: tuple[ScanSource, ...]
-    # Later files paint over earlier ones.
+    # Later files paint over earlier ones, but among files that are named for their structures the smaller wins.
     masks: tuple[MaskFile, ...] = ()
     # Each thing that is known to identify its patient. Cases that share any of them stay in one fold.
     patient: tuple[str, ...] = ()

@@ -13,7 +13,8 @@ from autoatria.datasets.case import Dataset, Labels
 from autoatria.errors import UserError
 from autoatria.geometry.box import Box
 from autoatria.geometry.values import values_in
-from autoatria.io.reader import distinct_values, segment_labels
+from autoatria.io.reader import segment_labels
+from autoatria.io.segments import distinct_values
 
 _EXAMPLE = "Write it like labels=LA:420+421,RA:550."
 
@@ -42,7 +43,7 @@ def parse_labels(text: str, known: Labels) -> Labels:
         name, _, parts = (piece.strip() for piece in entry.rpartition(":"))
         values: list[int] = []
         for part in map(str.strip, parts.split("+")):
-            if part.isdecimal() and int(part) > 0:
+            if part.isdecimal() and len(part) < 10 and int(part) > 0:
                 values.append(int(part))
             elif own := values_named(part, known):
                 values += own
@@ -76,22 +77,23 @@ class Labelling:
     structures: Labels
     # The values that a mask may hold; None if the user picked, and so expects others.
     expected: tuple[int, ...] | None
-    # Slicer segments to read, by name.
+    # The segments, or the files of one structure each, to read, by name.
     segments: dict[str, int]
 
     @staticmethod
     def known_in(dataset: Dataset) -> tuple[Labels, dict[str, int]]:
-        """Give every structure that a dataset or its Slicer files name, and each one's value in such files."""
-        headers = []
-        for case in dataset.cases:
+        """Give every structure that a dataset or its files name, and each one's value in such files."""
+        headers, has_named_files = [], False
+        for case in (case for case in dataset.cases if not case.numbering):
+            has_named_files |= any(mask.structure for mask in case.masks)
             try:
-                headers += [segment_labels(mask.path) for mask in case.masks if not case.numbering]
+                headers += [segment_labels(mask.path) for mask in case.masks if not mask.structure]
             except UserError:
                 continue  # Loading the case reports it, along with every other problem.
         names = dict(dataset.labels)
         for name, value in distinct_values(headers, {name: own[0] for name, own in names.items()}).items():
             names.setdefault(name, (value,))
-        return names, {name: values[0] for name, values in names.items()} if any(headers) else {}
+        return names, {name: values[0] for name, values in names.items()} if any(headers) or has_named_files else {}
 
     @classmethod
     def of(cls, dataset: Dataset, text: str | None) -> "Labelling":

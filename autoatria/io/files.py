@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from autoatria.errors import UserError, blaming_file
+from autoatria.zips import is_member, members, open_file
 
-NIFTI_SUFFIXES = (".nii.gz", ".nii")
+NIFTI_SUFFIXES = (".nii.gz", ".nii", ".hdr.gz", ".hdr")
 SUFFIXES = (*NIFTI_SUFFIXES, ".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
 _LITTER = {"desktop.ini", "thumbs.db", "__macosx", "dicomdir", "lockfile"}
 _HEADER_BYTES = 1 << 20
@@ -24,7 +25,7 @@ def stem(path: Path) -> str:
     >>> stem(Path("case 1.2.NII.GZ"))
     'case 1.2'
     """
-    suffix = volume_suffix(path) or next((s for s in (".dcm", ".ima") if path.suffix.lower() == s), "")
+    suffix = volume_suffix(path) or next((s for s in (".dcm", ".ima", ".zip") if path.suffix.lower() == s), "")
     return path.name[: len(path.name) - len(suffix)]
 
 
@@ -50,7 +51,9 @@ def is_folder(path: Path) -> bool:
 
 def check_is_file(path: Path) -> None:
     """Refuse what is no plain file before it is opened, since opening a pipe would wait for ever."""
-    if path.is_symlink() and not os.path.exists(path):  # noqa: PTH110
+    if is_member(path):
+        return
+    if os.path.islink(path) and not os.path.exists(path):  # noqa: PTH110, PTH114
         raise UserError(path, "it is a link that leads nowhere, or back to itself", "Mend the link, or remove it.")
     with blaming_file(path, "data"):
         if not stat.S_ISREG(path.stat().st_mode):
@@ -83,17 +86,40 @@ def walk(
             problems.append(error)
 
 
+def files_in_zip(archive: Path) -> list[Path]:
+    return [path for path in members(archive) if not any(map(is_litter, path.relative_to(archive).parts))]
+
+
 def text_header(path: Path) -> str:
     """Read the lines at the top of an NRRD or MetaImage file."""
     check_is_file(path)
-    with blaming_file(path, "NRRD or MetaImage"), path.open("rb") as file:
+    with blaming_file(path, "NRRD or MetaImage"), open_file(path) as file:
         return re.split(rb"\r?\n\r?\n|= LOCAL", file.read(_HEADER_BYTES), maxsplit=1)[0].decode(errors="replace")
 
 
 def with_data_file(path: Path) -> tuple[Path, ...]:
     """List a file, and the one that holds its voxels if it is a detached header."""
+    if volume_suffix(path).startswith(".hdr"):
+        return path, _twin(path, "img")
     if path.suffix.lower() not in (".nhdr", ".mhd"):
         return (path,)
     named = re.search(r"^(?:data ?file:|ElementDataFile *=) *(\S.*?)\s*$", text_header(path), re.MULTILINE)
     data = path.parent / named[1] if named else path
-    return (path, data) if data != path and data.exists() else (path,)
+    return (path, data) if data != path and _exists(data) else (path,)
+
+
+def with_header(path: Path) -> Path:
+    """Give the `.hdr` beside an `.img`, and any other path as it is."""
+    is_data = path.name.lower().endswith((".img", ".img.gz"))
+    return header if is_data and _exists(header := _twin(path, "hdr")) else path
+
+
+def _twin(path: Path, kind: str) -> Path:
+    """Find the other file of a NIfTI or Analyze pair. Either may be compressed, or in capitals."""
+    base = re.sub(r"(hdr|img)(\.gz)?$", "", path.name, flags=re.IGNORECASE)
+    names = [path.with_name(base + ending) for own in (kind, f"{kind}.gz") for ending in (own, own.upper())]
+    return next(filter(_exists, names), names[0])
+
+
+def _exists(path: Path) -> bool:
+    return is_member(path) or os.path.exists(path)  # noqa: PTH110

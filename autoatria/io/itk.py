@@ -1,8 +1,9 @@
-"""NRRD and MetaImage through SimpleITK, and the segments of a Slicer segmentation."""
+"""NRRD and MetaImage, through SimpleITK."""
 
+import math
 import re
-from collections.abc import Mapping
-from itertools import count, takewhile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,87 +13,57 @@ from SimpleITK import Image
 from autoatria.errors import UserError, blaming_file
 from autoatria.flags import Flag
 from autoatria.geometry.grid import Grid
-from autoatria.io.files import text_header
+from autoatria.io.files import text_header, with_data_file
 from autoatria.io.volume import Volume, check_size, colour_error, pick_volume
+from autoatria.zips import on_disk
 
-_MILLIMETRES_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001}
+# By how the unit's name starts.
+_MILLIMETRES_PER_UNIT = {r"mm|milli|\?|$": 1.0, "cm|centi": 10.0, "[uµμ]m|micro": 0.001, "m$|met": 1000.0}
+_UNIT = r'(?:(?:space )?units:[^"\n]*(?:"" *)?"|DistanceUnits *= *)([^"\s]*)'
+_SPACING = r"space directions:.*\d|spacings:.*\d|Element(Spacing|Size) *="
+# ITK writes a file with a fourth axis in a space that it does not name.
+_ORIENTATION = r"space: *(right|left|[RL][AP]S)|space dimension: *4|(TransformMatrix|Orientation|Rotation) *="
 
 
-def read_itk(path: Path, choice: int | None) -> Volume:
-    stack, grid = _read_stack(path)
-    is_colour = re.search(r"kinds:.*(color|complex)", text_header(path), re.IGNORECASE)
-    if is_colour or stack.dtype.kind == "c" or (len(stack) in (3, 4) and _has_byte_components(path)):
+def read_itk(path: Path, choice: int | None = None, every: bool = False) -> Volume:
+    """Read one volume or, with `every`, all of the file's on a fourth axis."""
+    with _opened(path) as reader:
+        image = reader.Execute()
+    header = text_header(path)
+
+    def field(pattern: str) -> re.Match[str] | None:
+        return re.search(f"^(?:{pattern})", header, re.IGNORECASE | re.MULTILINE)
+
+    unit = found[1].lower() if (found := field(_UNIT)) else ""
+    millimetres = next((size for name, size in _MILLIMETRES_PER_UNIT.items() if re.match(name, unit)), None)
+    stack, grid = _unpacked(image, millimetres or 1)
+    may_be_colour = len(stack) in (3, 4) and image.GetPixelID() == sitk.sitkVectorUInt8 and not every
+    if may_be_colour or field("kinds:.*(color|complex)") or stack.dtype.kind == "c":
         raise colour_error(path)
-    return Volume(stack[pick_volume(path, len(stack), choice)], grid)
+    voxels = np.moveaxis(stack, 0, 3) if every else stack[pick_volume(path, len(stack), choice)]
+    is_oriented = field(_ORIENTATION) and not field("spacings:")
+    flags = () if is_oriented else (Flag.of("no_orientation"),)
+    return Volume(voxels, grid, flags, has_spacing=bool(millimetres and field(_SPACING)))
 
 
-def segment_labels(path: Path) -> dict[str, int]:
-    """Read the name and label value of each Slicer segment. Other NRRD files have none."""
-    return {name: value for name, _, value in _segments(path)}
+def count_volumes(path: Path) -> int:
+    """Read a file's header alone, and refuse it if it claims a size past the limit."""
+    with _opened(path) as reader:
+        return math.prod(reader.GetSize()[3:]) * reader.GetNumberOfComponents()
 
 
-def read_segments(path: Path, values: Mapping[str, int]) -> Volume:
-    """Paint the segments named in `values`, from all layers, into one mask."""
-    layers, grid = _read_stack(path)
-    spelling = {name.casefold(): name for name in values}
-    wanted = [
-        (spelling[name.casefold()], layers[layer] == value)
-        for name, layer, value in _segments(path)
-        if name.casefold() in spelling
-    ]
-    mask = np.zeros(grid.shape, np.min_scalar_type(max(values.values(), default=0)))
-    names = {value: name for name, value in values.items()}
-    flags = []
-    for name, inside in sorted(wanted, key=lambda segment: -np.count_nonzero(segment[1])):
-        covered, counts = np.unique(mask[inside], return_counts=True)
-        flags += [
-            Flag.of("segments_overlap", name, other=names[other], voxels=voxels)
-            for other, voxels in zip(covered.tolist(), counts.tolist())
-            if other not in (0, values[name])
-        ]
-        mask[inside] = values[name]
-    return Volume(mask, grid, tuple(flags), names=names)
-
-
-def _segments(path: Path) -> list[tuple[str, int, int]]:
-    fields = dict(re.findall(r"^(Segment\d+_\w+):=(.*?)\r?$", text_header(path), re.MULTILINE))
-    numbers = takewhile(lambda number: f"Segment{number}_Name" in fields, count())
-    with blaming_file(path, "NRRD"):
-        # Before Slicer 4.11 each segment had a layer of its own, and the value 1.
-        return [
-            (
-                fields[f"Segment{number}_Name"],
-                int(fields.get(f"Segment{number}_Layer", number)),
-                int(fields.get(f"Segment{number}_LabelValue", 1)),
-            )
-            for number in numbers
-        ]
-
-
-def open_header(path: Path) -> sitk.ImageFileReader:
-    """Give a reader that has seen the header, and refuse a size past the limit."""
+@contextmanager
+def _opened(path: Path) -> Iterator[sitk.ImageFileReader]:
     reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
     reader.SetImageIO("NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
-    with blaming_file(path, "NRRD or MetaImage"):
+    with blaming_file(path, "NRRD or MetaImage"), on_disk(with_data_file(path)) as readable:
+        reader.SetFileName(str(readable))
         reader.ReadImageInformation()
-    size, components = reader.GetSize(), reader.GetNumberOfComponents()
-    check_size(path, size if components == 1 else (*size, components))
-    if components > 1 and len(size) > 3:
-        raise UserError(path, "it has five axes", "Save one 3D volume from it.")
-    return reader
-
-
-def _has_byte_components(path: Path) -> bool:
-    return bool(open_header(path).GetPixelID() == sitk.sitkVectorUInt8)
-
-
-def _read_stack(path: Path) -> tuple[np.ndarray, Grid]:
-    """Read all of a file's volumes, indexed [volume, i, j, k]."""
-    with blaming_file(path, "NRRD or MetaImage"):
-        image = open_header(path).Execute()
-    unit = re.search(r'^space units: *"(\w+)"', text_header(path), re.MULTILINE)
-    return _unpacked(image, _MILLIMETRES_PER_UNIT.get(unit[1].lower(), 1.0) if unit else 1.0)
+        size, components = reader.GetSize(), reader.GetNumberOfComponents()
+        check_size(path, size if components == 1 or len(size) < 3 else (*size, components))
+        if len(size) + (components > 1) > 4:
+            raise UserError(path, "it has five axes", "Save one 3D volume from it.")
+        yield reader
 
 
 def _unpacked(image: Image, millimetres: float = 1) -> tuple[np.ndarray, Grid]:

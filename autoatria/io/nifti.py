@@ -1,12 +1,14 @@
-"""NIfTI-1 and NIfTI-2, through nibabel: ITK reads cut-off files without a word and hides NaN."""
+"""NIfTI-1, NIfTI-2 and Analyze, through nibabel: ITK reads cut-off files without a word and hides NaN."""
 
 import logging
 import math
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -15,8 +17,10 @@ from autoatria.errors import UserError, blaming_file
 from autoatria.flags import Flag
 from autoatria.geometry.correction import GeometryNote
 from autoatria.geometry.grid import LPS_TO_RAS, Grid
+from autoatria.io.files import with_data_file
 from autoatria.io.volume import Volume, check_size, colour_error, pick_volume
 from autoatria.storage import atomic
+from autoatria.zips import open_file
 
 _MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
 _CHUNK_BYTES = 1 << 22
@@ -38,56 +42,77 @@ def _nibabel() -> Any:
     return import_module("nibabel")
 
 
-def _open(path: Path) -> Any:
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     # The same format as the standard library's gzip, read twice as fast and written five times as fast.
     from isal import igzip
 
-    return igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+    with blaming_file(path, "NIfTI"), open_file(path) as file:
+        yield igzip.IGzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file
 
 
-def open_nifti_header(path: Path) -> Any:
+def count_volumes(path: Path) -> int:
     """Read a file's header alone, and refuse it if it claims a size past the limit."""
+    with _opened(path) as file:
+        return math.prod(_read_header(path, file)[0].get_data_shape()[3:])
+
+
+def _read_header(path: Path, file: IO[bytes]) -> tuple[Any, bool]:
+    """Give the header, mended where nibabel can, and whether it had a voxel size before that."""
     nibabel = _nibabel()
-    with blaming_file(path, "NIfTI"), _open(path) as file:
-        start = file.read(nibabel.Nifti2Header.sizeof_hdr)
-        kinds = [kind for kind in (nibabel.Nifti2Header, nibabel.Nifti1Header) if kind.may_contain_header(start)]
-        if not kinds:
-            raise ValueError("it does not start with a NIfTI header")
+    start = file.read(nibabel.Nifti2Header.sizeof_hdr)
+    if kinds := [kind for kind in (nibabel.Nifti2Header, nibabel.Nifti1Header) if kind.may_contain_header(start)]:
         header = kinds[0](start[: kinds[0].sizeof_hdr], check=False)
-        check_size(path, header.get_data_shape())
-        # Mending the header would put 1 mm in place of a missing size.
-        if not (header["pixdim"][1:4].all() or header["sform_code"]):
-            raise UserError(path, "its header has no usable voxel size", "Export it again.")
-        header.check_fix(logger=_QUIET)
-        return header
+    elif ".hdr" in path.name.lower() and nibabel.AnalyzeHeader.may_contain_header(start):
+        # Analyze has other things where NIfTI has its orientation.
+        header = nibabel.Nifti1Header(start[: nibabel.Nifti1Header.sizeof_hdr], check=False)
+        header["magic"], header["qform_code"], header["sform_code"], header["xyzt_units"] = b"ni1", 0, 0, 0
+    else:
+        raise ValueError("it does not start with a NIfTI header")
+    check_size(path, header.get_data_shape())
+    sizes = header["pixdim"][1:4]
+    has_sizes = bool(sizes.all() and np.isfinite(sizes).all())
+    if not has_sizes:
+        sizes[:] = 1
+    header.check_fix(logger=_QUIET)
+    return header, has_sizes or bool(header["sform_code"])
 
 
-def read_nifti(path: Path, choice: int | None) -> Volume:
-    """Read the voxels straight into one array, and the file to its end so that its checksum is compared."""
-    header = open_nifti_header(path)
-    with blaming_file(path, "NIfTI"), _open(path) as file:
-        shape, dtype = header.get_data_shape(), header.get_data_dtype()
+def read_nifti(path: Path, choice: int | None = None, every: bool = False) -> Volume:
+    """Read the voxels straight into one array. With `every`, it holds all of the file's volumes on a fourth axis."""
+    with ExitStack() as files:
+        file = files.enter_context(_opened(path))
+        header, has_spacing = _read_header(path, file)
+        shape, dtype, offset = header.get_data_shape(), header.get_data_dtype(), header.get_data_offset()
         if dtype.kind not in "iuf":
             raise colour_error(path)
+        if (data := with_data_file(path)[-1]) != path:
+            file = files.enter_context(_opened(data))
+        else:
+            offset = max(offset, header.single_vox_offset)
         count, size = math.prod(shape[3:]), math.prod(shape[:3]) * dtype.itemsize
-        offset = max(header.get_data_offset(), header.single_vox_offset)
-        file.seek(offset + pick_volume(path, count, choice) * size)
-        content = np.empty(size, np.uint8)
-        for first in range(0, size, _CHUNK_BYTES):
-            chunk = content[first : first + _CHUNK_BYTES]
-            if file.readinto(chunk) < len(chunk):
-                raise EOFError("the file ends before its last voxel")
-        # gzip compares its checksum only on reaching the end.
-        while file.read(_CHUNK_BYTES):
-            pass
-        voxels = content.view(dtype).astype(dtype.newbyteorder("="), copy=False).reshape(shape[:3], order="F")
+        file.seek(offset + (0 if every else pick_volume(path, count, choice) * size))
+        voxels = _read_to_end(file, size * (count if every else 1)).view(dtype)
+        voxels = voxels.astype(dtype.newbyteorder("="), copy=False).reshape(shape[:3] + (count,) * every, order="F")
         slope, intercept = header.get_slope_inter()
         if slope is not None and (slope, intercept) != (1, 0):
             voxels = voxels.astype(np.float32)
             voxels *= slope
             voxels += intercept
         grid, flags = _grid(header, shape[:3])
-        return Volume(voxels, grid, flags, header, _note_in(header))
+        return Volume(voxels, grid, flags, header, _note_in(header), has_spacing=has_spacing)
+
+
+def _read_to_end(file: Any, size: int) -> np.ndarray:
+    """Keep `size` bytes, and read on, since gzip compares its checksum only on reaching the end."""
+    content = np.empty(size, np.uint8)
+    for first in range(0, size, _CHUNK_BYTES):
+        chunk = content[first : first + _CHUNK_BYTES]
+        if file.readinto(chunk) < len(chunk):
+            raise EOFError("the file ends before its last voxel")
+    while file.read(_CHUNK_BYTES):
+        pass
+    return content
 
 
 def from_nibabel(image: Any) -> Volume:

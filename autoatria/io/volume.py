@@ -1,7 +1,7 @@
 """A volume in memory, and the checks that every format shares."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,7 +28,12 @@ class Volume:
     nifti_header: Any = None
     # Our own masks say in their header what its true geometry is.
     note: GeometryNote | None = None
+    # The segments of a file that names them. Such a file may cover just a part of its scan.
     names: dict[int, str] = field(default_factory=dict)
+    # Contours have no voxels of their own, and this draws them on a scan's.
+    redrawn_on: Callable[[Grid], "Volume"] | None = None
+    # If not, the grid has 1 mm in its place.
+    has_spacing: bool = True
     # Of a DICOM scan, in the order of the last axis.
     slices: tuple[Any, ...] = ()
 
@@ -56,6 +61,10 @@ def check_grid(subject: object, grid: Grid) -> None:
 
 def colour_error(subject: object) -> UserError:
     return UserError(subject, "it holds RGB colour or complex values", "Give the grey magnitude scan.")
+
+
+def soft_error(subject: object) -> UserError:
+    return UserError(subject, "it is a soft mask: its values are not whole numbers", "Threshold it first.")
 
 
 def pick_volume(subject: object, count: int, choice: int | None, kinds: str = "time points") -> int:

@@ -1,17 +1,22 @@
 """The one way from a case's files to a `Scan`, and to its mask if it has one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
 
 import numpy as np
 
-from autoatria.datasets.case import Case
+from autoatria.datasets.case import Case, MaskFile
 from autoatria.datasets.labels import Labelling, renumbered
+from autoatria.errors import UserError
 from autoatria.geometry.correction import Correction, GeometryNote
+from autoatria.geometry.grid import Grid
+from autoatria.geometry.values import values_in
 from autoatria.io.files import stem
-from autoatria.io.reader import ScanSource, on_grid, read_image, read_mask
+from autoatria.io.label_volumes import are_labels
+from autoatria.io.reader import ScanSource, mask_error, on_grid, read_image, read_mask
+from autoatria.io.segments import painted
 from autoatria.io.volume import Volume
 from autoatria.scans.scan import Scan, note_of
 from autoatria.scans.true_geometry import InputSettings, check_field_of_view, with_true_geometry
@@ -20,15 +25,23 @@ from autoatria.scans.true_geometry import InputSettings, check_field_of_view, wi
 def load_scan(
     case: Case, settings: InputSettings, learned: Sequence[Correction] = (), notes: Sequence[GeometryNote] = ()
 ) -> Scan:
-    """Read all channels onto the grid of the first. `learned` are the corrections of a model's training scans."""
+    """Read a scan to be segmented. `learned` are the corrections of a model's training scans."""
+    scan = _read_channels(case, settings)
+    if are_labels(scan.file.voxels):
+        raise mask_error(case.channels[0])
+    return _placed(scan, case.channels[0], settings, notes, learned)
+
+
+def _read_channels(case: Case, settings: InputSettings) -> Scan:
+    """Read all channels onto the grid of the first."""
     source, *others = case.channels
     first = read_image(source, settings.volume)
     channels, flags = [first.voxels], first.flags
     for other in others:
         volume = read_image(other, settings.volume)
         channels.append(on_grid(volume, first.grid, other, source))
-        flags += volume.flags
-    return _placed(Scan(first, channels, flags=flags), source, settings, notes, learned)
+        flags += tuple(flag for flag in volume.flags if flag not in flags)
+    return Scan(first, channels, flags=flags)
 
 
 def load_labelled(
@@ -38,7 +51,7 @@ def load_labelled(
 
     `recorded` is the correction that an output folder has on record for this mask.
     """
-    masks = MaskFiles.read(case, labelling.segments)
+    masks = MaskFiles.read(case, labelling.segments, settings.volume)
     scan = masks.scan(settings, *filter(None, [recorded]))
     return scan, labelling.apply(masks.laid_on(scan), case.masks[-1].path)
 
@@ -48,16 +61,26 @@ class MaskFiles:
     """These are a case's mask files as they were read, before it is settled which grid they lie on."""
 
     case: Case
-    volumes: list[Volume]
+    # The files that are named for their structures make one volume together, which comes first.
+    layers: list[tuple[MaskFile, Volume]]
+    _joined_on: dict[Grid, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, case: Case, segments: Mapping[str, int]) -> "MaskFiles":
+    def read(cls, case: Case, segments: Mapping[str, int], choice: int | None = None) -> "MaskFiles":
+        """`segments` are the named structures to take. `choice` picks among the time points of a mask with several."""
         segments = case.numbering.segments if case.numbering else segments
-        return cls(case, [read_mask(file.path, segments) for file in case.masks])
+        layers = [(file, read_mask(file.path, segments, choice)) for file in case.masks if not file.structure]
+        if named := [file for file in case.masks if file.structure]:
+            layers.insert(0, (MaskFile(named[-1].path), _structures_joined(named, segments, choice)))
+        return cls(case, layers)
+
+    @property
+    def volumes(self) -> list[Volume]:
+        return [volume for _, volume in self.layers]
 
     @property
     def is_cropped(self) -> bool:
-        """Slicer's segmentations may cover just a part of their scan."""
+        """A file of named segments may cover just a part of its scan."""
         return bool(self.volumes[-1].names)
 
     def notes(self, *recorded: Correction) -> list[GeometryNote]:
@@ -70,11 +93,14 @@ class MaskFiles:
         return self.with_scan(settings, notes) if self.case.has_scan else self.alone(settings, notes)
 
     def with_scan(self, settings: InputSettings, notes: Sequence[GeometryNote]) -> Scan:
-        return self._with_flags(load_scan(self.case, settings, notes=notes))
+        scan = _read_channels(self.case, settings)
+        if are_labels(scan.file.voxels) and not are_labels(self.volumes[-1].voxels):
+            raise UserError(self.case.channels[0], "it is a mask, and its mask is a scan", "Swap them.")
+        return _placed(self._with_flags(scan), self.case.channels[0], settings, notes)
 
     def alone(self, settings: InputSettings, notes: Sequence[GeometryNote]) -> Scan:
         """Make a scan with no channels, on the masks' own grid."""
-        return self._with_flags(_placed(Scan(self.volumes[-1], ()), self.case.masks[-1].path, settings, notes))
+        return _placed(self._with_flags(Scan(self.volumes[-1], ())), self.case.masks[-1].path, settings, notes)
 
     def laid_on(self, scan: Scan) -> np.ndarray:
         """Give the mask on the scan's voxels, in LPS order and with its dataset's values. Ignored voxels are 0."""
@@ -99,16 +125,38 @@ class MaskFiles:
 
     def _joined(self, scan: Scan) -> np.ndarray:
         """Join the files into one mask, in which later ones lie over earlier ones."""
-        partner = self.case.channels[0] if scan.channels else "the other mask"
-        layers = []
-        for file, volume in zip(self.case.masks, self.volumes):
-            layer = on_grid(volume, scan.file.grid, file.path, partner)
-            layers.append((layer > 0) * np.min_scalar_type(file.means).type(file.means) if file.means else layer)
-        return scan.turn.apply(reduce(lambda below, above: np.where(above, above, below), layers))
+        if (grid := scan.file.grid) not in self._joined_on:
+            partner = self.case.channels[0] if scan.channels else "the other mask"
+            layers = []
+            for file, volume in self.layers:
+                own = on_grid(volume, grid, file.path, partner)
+                layers.append((own > 0) * np.min_scalar_type(file.means).type(file.means) if file.means else own)
+            self._joined_on[grid] = reduce(lambda below, above: np.where(above, above, below), layers)
+        return scan.turn.apply(self._joined_on[grid])
 
     def _with_flags(self, scan: Scan) -> Scan:
         own = [flag for volume in self.volumes for flag in volume.flags if flag not in scan.flags]
         return replace(scan, flags=(*scan.flags, *own))
+
+
+def _structures_joined(files: Sequence[MaskFile], wanted: Mapping[str, int], choice: int | None) -> Volume:
+    """Paint binary files into one mask. Those that are not wanted might cover one that is, and are not read."""
+    values = {
+        file.structure: file.means for file in files if file.means and (not wanted or file.means in wanted.values())
+    }
+    *others, last = [file for file in files if file.structure in values] or files[-1:]
+    base = read_mask(last.path, choice=choice)
+
+    def inside(file: MaskFile) -> np.ndarray:
+        volume = base if file is last else read_mask(file.path, choice=choice)
+        if len(values_in(volume.voxels)) > 1:
+            cause = f"it stands for one structure, {file.structure}, but holds several values"
+            raise UserError(file.path, cause, "Make it binary, or make it its case's only mask.")
+        return on_grid(volume, base.grid, file.path, last.path) > 0
+
+    segments = ((values[file.structure], inside(file)) for file in (*others, last) if file.structure in values)
+    mask = painted(base.grid, segments, values)
+    return replace(base, voxels=mask.voxels, flags=(*base.flags, *mask.flags))
 
 
 def _placed(
@@ -119,5 +167,10 @@ def _placed(
     learned: Sequence[Correction] = (),
 ) -> Scan:
     scan = with_true_geometry(scan, stem(source) if isinstance(source, Path) else "", settings, notes, learned)
+    if not (scan.file.has_spacing or settings.spacing or scan.correction):
+        remedy = "Give its voxel size in millimetres, as in spacing=1.25,1.25,2.5."
+        raise UserError(source, "its header has no spacing", remedy)
+    if scan.is_orientation_set:
+        scan = replace(scan, flags=tuple(flag for flag in scan.flags if flag.code != "no_orientation"))
     check_field_of_view(scan, source)
     return scan

@@ -5,7 +5,9 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from autoatria.datasets.case import Dataset
+from autoatria.datasets.label_names import name_values
 from autoatria.datasets.layouts import table
+from autoatria.datasets.layouts.structure_files import number_structures
 from autoatria.errors import UserError
 
 # Modules of this package and their functions, in the order in which they are tried.
@@ -18,12 +20,18 @@ LAYOUTS = (
     "challenges:lascarqs_2022",
     "challenges:mbas_2024",
     "challenges:hvsmr_2",
+    "bids:bids",
     "plain:paired_folders",
+    "case_folders:folder_for_each_case",
 )
 
 
 def recognise(root: Path) -> Dataset | None:
-    return next(filter(None, (resolve_name(f"{__name__}.{layout}")(root) for layout in LAYOUTS)), None)
+    dataset = next(filter(None, (resolve_name(f"{__name__}.{layout}")(root) for layout in LAYOUTS)), None)
+    if dataset:
+        number_structures(dataset)
+        name_values(dataset, root)
+    return dataset
 
 
 def find_dataset(root: Path) -> Dataset:

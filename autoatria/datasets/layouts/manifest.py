@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from autoatria.datasets.case import Dataset
+from autoatria.datasets.case import Case, Dataset
 from autoatria.datasets.layouts.plain import paired_folders
 from autoatria.datasets.partial import mark_unlabelled
 from autoatria.errors import UserError, blaming_file
-from autoatria.io.files import child, stem
+from autoatria.io.files import child, stem, volume_suffix
+from autoatria.io.reader import Step
 from autoatria.storage import read_mapping
 
 
@@ -32,6 +33,8 @@ def decathlon_or_nnunet(root: Path) -> Dataset | None:
             str(name or "").strip() for name in (channels if isinstance(channels, list) else [channels])
         ]
         listed = {stem(Path(entry["image"].replace("\\", "/"))) for entry in manifest.get("training", ())}
+    if dataset.layout == "Decathlon" and len(dataset.modalities) > 1:
+        dataset.cases = [_with_steps(case, len(dataset.modalities)) for case in dataset.cases]
     present = {case.name for case in dataset.cases}
     if listed and (absent := sorted(listed - present)):
         dataset.notes.append(f"{path} lists cases that are not in its folders: {', '.join(absent)}.")
@@ -41,13 +44,21 @@ def decathlon_or_nnunet(root: Path) -> Dataset | None:
     return dataset
 
 
+def _with_steps(case: Case, count: int) -> Case:
+    """The Decathlon has all of a scan's channels in one file, along its fourth axis."""
+    path, *others = case.channels
+    if others or not (isinstance(path, Path) and volume_suffix(path)) or stem(path) != case.name:
+        return case
+    return replace(case, channels=tuple(Step(path, index, count) for index in range(count)))
+
+
 def _read_labels(dataset: Dataset, path: Path, labels: dict[str, Any]) -> None:
     by_number = any(key.strip() == "0" for key in labels) or all(key.strip().isdigit() for key in labels)
     dataset.layout = "Decathlon" if by_number else "nnU-Net"
     for key, entry in labels.items():
         name, value = (str(entry).strip(), key) if by_number else (key.strip(), entry)
         parts = [str(part).strip().removesuffix(".0") for part in (value if isinstance(value, list) else [value])]
-        if not (parts and all(map(str.isdecimal, parts))):
+        if not (parts and all(part.isdecimal() and len(part) < 10 for part in parts)):
             raise UserError(path, f"label '{name}' has the value {value}", "Give it a whole number.")
         values = tuple(map(int, parts))
         if name.lower() == "ignore":

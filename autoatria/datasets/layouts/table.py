@@ -1,17 +1,24 @@
-"""A CSV file with a row for each case: `image`, `label`, and optionally `patient` and `case`."""
+"""A CSV file with a row for each case: `image`, one `label` or one a structure, and maybe `patient` and `case`."""
 
 import csv
 import io
+import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from autoatria.datasets.case import Case, Dataset, MaskFile
-from autoatria.errors import UserError, blaming_file
+from autoatria.datasets.layouts.structure_files import structure_files, structure_in
+from autoatria.errors import UserError, blaming_file, some_of
 from autoatria.io.files import entries, stem
+from autoatria.io.sniffing import start_of
 
 _COLUMNS = {
     "image": r"(image|scan)s?(path|file)?\d*",
-    "label": r"(label|mask|segmentation)s?(path|file)?",
+    "label": r"(label|mask|segmentation)s?(path|file)?\d*",
+    # Such as `label_LA` and `LA mask`. They count only if their cells name files.
+    "label of": r"(label|mask|segmentation|seg).+",
+    "of label": r".+(label|mask|segmentation|seg)(path|file)?",
     "patient": (
         r"(patient|pat|pt|subject|subj|sub|participant|person|individual)s?(id|identifier|name|number|no|nr|num|code)?"
         r"|(patient)?(mrn|pid|medicalrecord|hospitalnumber|nhs)(number|no)?"
@@ -23,12 +30,23 @@ _SEPARATORS = ",;\t|"
 _UNKNOWN = re.compile(r"#(n/a|name\?|null!|ref!|value!)|n/?a|nan|none|null|unknown|[-?]*", re.IGNORECASE)
 
 
+class _Row(NamedTuple):
+    name: str
+    images: tuple[Path, ...]
+    # By column.
+    masks: dict[int, Path]
+    patient: tuple[str, ...]
+
+
 def tables_in(folder: Path) -> list[Path]:
     return [path for path in entries(folder) if path.suffix.lower() in (".csv", ".tsv") and path.is_file()]
 
 
 def case_table(root: Path) -> Dataset | None:
     if root.is_file():
+        if start_of(root).startswith((b"PK", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+            remedy = "Unpack an archive and give its folder. Save a spreadsheet as 'CSV UTF-8'."
+            raise UserError(root, "it is packed, and no dataset's folder or CSV file", remedy)
         if dataset := _read(root):
             return dataset
         remedy = "Give a dataset's folder, or a CSV file with those columns."
@@ -61,28 +79,47 @@ def _read(path: Path) -> Dataset | None:
         for separator in _SEPARATORS:
             rows = list(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
             for number, row in enumerate(rows, 1):
-                if (columns := _columns(row))["image"] and columns["label"]:
-                    return _dataset(path, row, list(enumerate(rows, 1))[number:])
+                if (columns := _columns(row))["image"] and any(columns[kind] for kind in columns if "label" in kind):
+                    body = [(at, _cells(own, row)) for at, own in enumerate(rows[number:], number + 1)]
+                    if dataset := _dataset(path, row, [own for own in body if _columns(own[1]) != columns]):
+                        return dataset
     return None
 
 
-def _dataset(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -> Dataset:
+def _cells(row: list[str], header: list[str]) -> list[str]:
+    return [cell.strip() for cell in row] + [""] * (len(header) - len(row))
+
+
+def _file(table: Path, cell: str) -> Path:
+    return table.parent / cell.replace("\\", "/")
+
+
+def _exists(table: Path, cell: str) -> bool:
+    return bool(cell) and os.path.exists(_file(table, cell))  # noqa: PTH110
+
+
+def _dataset(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -> Dataset | None:
     columns = _columns(header)
-    for kind in ("label", "case"):
-        if len(columns[kind]) > 1:
-            raise UserError(path, f"it has {len(columns[kind])} {kind} columns", "Keep one.")
+    named_first, named_last = columns.pop("label of"), columns.pop("of label")
+    # Beside a plain `label`, a column such as `old mask` is no further structure.
+    titled = named_first + named_last * (not columns["label"])
+    filled = {index for index in columns["label"] if any(row[index] for _, row in rows)}
+    filled |= {index for index in titled if any(_exists(path, row[index]) for _, row in rows)}
+    columns["label"] = sorted(filled) or columns["label"][:1]
+    if not columns["label"]:
+        return None
+    if len(columns["case"]) > 1:
+        raise UserError(path, f"it has {len(columns['case'])} case columns", "Keep one.")
     dataset = Dataset("CSV table", manifests=[path])
     listed, comments, unknown = [], [], []
-    for number, row in rows:
-        row = [cell.strip() for cell in row] + [""] * len(header)
-        if not any(row) or _columns(row) == columns:
-            continue
-        names = [row[index] for index in columns["image"] + columns["label"]]
-        files = [path.parent / name.replace("\\", "/") for name in names]
-        missing = [file for name, file in zip(names, files) if not (name and file.exists())]
-        if row[0].startswith("#") and len(missing) == len(files):
+    for number, row in (own for own in rows if any(own[1])):
+        images = [row[index] for index in columns["image"]]
+        # With a column for each structure, an empty cell says that this one has not been labelled.
+        masks = {index: row[index] for index in columns["label"] if not _UNKNOWN.fullmatch(row[index])}
+        names = [*images, *(masks.values() or [""])]
+        if row[0].startswith("#") and not any(_exists(path, name) for name in names):
             comments.append(number)
-        elif fault := _fault(names, files, missing):
+        elif fault := _fault(path, names):
             remedy = "Give paths from the table's folder, or delete the row."
             dataset.problems.append(UserError(path, f"row {number} {fault}", remedy))
         else:
@@ -91,12 +128,20 @@ def _dataset(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -
             )
             unknown += [number] if columns["patient"] and not patient else []
             name = "".join(row[index] for index in columns["case"] if not _UNKNOWN.fullmatch(row[index]))
-            listed.append((name, files, patient))
+            files = {index: _file(path, cell) for index, cell in masks.items()}
+            listed.append(_Row(name, tuple(_file(path, cell) for cell in images), files, patient))
+    structures = {index: _structure(header[index], index, listed) for index in columns["label"]}
+    if len({name.casefold() for name in structures.values()}) < len(structures):
+        remedy = "Name each for its structure, as in label_LA and label_RA."
+        raise UserError(path, f"nothing tells its {len(structures)} label columns apart", remedy)
     # Where every scan is called image.nii.gz, its folder tells the cases apart.
-    by_folder = len({stem(files[0]) for _, files, _ in listed}) < len({files[0] for _, files, _ in listed})
-    for name, (*images, mask), patient in listed:
-        name = name or (f"{images[0].parent.name}_" * by_folder + stem(images[0]))
-        dataset.cases.append(Case(name, tuple(images), (MaskFile(mask),), patient))
+    by_folder = len({stem(own.images[0]) for own in listed}) < len({own.images[0] for own in listed})
+    is_parted = len(structures) > 1 or not re.fullmatch(_COLUMNS["label"], _title(header[columns["label"][0]]))
+    for entry in listed:
+        name = entry.name or (f"{entry.images[0].parent.name}_" * by_folder + stem(entry.images[0]))
+        named = [(structures[index], mask) for index, mask in entry.masks.items()]
+        own_masks = structure_files(named) if is_parted else (MaskFile(named[0][1]),)
+        dataset.cases.append(Case(name, entry.images, own_masks, entry.patient))
 
     used = {index for indices in columns.values() for index in indices}
     remarks: dict[str, list] = {
@@ -107,16 +152,27 @@ def _dataset(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -
         "these rows are comments, since they start with # and name no file:": comments,
         "these rows name no patient, so each counts as a patient of its own:": unknown,
     }
-    dataset.notes += [f"In {path.name}, {text} {', '.join(map(str, own))}." for text, own in remarks.items() if own]
+    dataset.notes += [f"In {path.name}, {text} {some_of(own)}." for text, own in remarks.items() if own]
     return dataset
 
 
-def _fault(names: list[str], files: list[Path], missing: list[Path]) -> str | None:
+def _structure(title: str, index: int, rows: list[_Row]) -> str:
+    """Name a column's structure by its title, or else by what its files' names, or their folders', have in common."""
+    if not re.fullmatch(_COLUMNS["label"], _title(title)):
+        return structure_in(re.sub(r"(?i)[-_. ]*(path|file)$", "", title.strip())) or title.strip()
+    files = [(row.masks[index], row.images[0]) for row in rows if index in row.masks]
+    by_name = {structure_in(structure_in(stem(mask), stem(image)), image.parent.name) for mask, image in files}
+    by_folder = {structure_in(mask.parent.name) for mask, _ in files}
+    return next((name for own in (by_name, by_folder) if len(own) == 1 and (name := min(own))), title.strip())
+
+
+def _fault(table: Path, names: list[str]) -> str | None:
     if not all(names):
         return "lacks its image or label"
-    if len({*files}) < len(files):
+    if len({_file(table, name) for name in names}) < len(names):
         return "names one file twice"
-    return f"names {missing[0]}, which does not exist" if missing else None
+    missing = [name for name in names if not _exists(table, name)]
+    return f"names {_file(table, missing[0])}, which does not exist" if missing else None
 
 
 def _identity(cell: str) -> str:

@@ -1,0 +1,62 @@
+"""A folder for each case, with its scan and its masks under any names."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from autoatria.datasets.case import Case, Dataset
+from autoatria.datasets.layouts.plain import MASK_FOLDERS, is_mask_format
+from autoatria.datasets.layouts.structure_files import structure_files, structure_in
+from autoatria.errors import UserError, some_of
+from autoatria.io import dicom
+from autoatria.io.dicom_header import is_dicom
+from autoatria.io.files import entries, is_folder, stem, volume_suffix, walk
+from autoatria.io.label_volumes import is_noisy, labels_in
+from autoatria.io.reader import ScanSource
+from autoatria.ownership import holds_cases
+
+
+def folder_for_each_case(root: Path) -> Dataset | None:
+    if holds_cases(root) or any(map(volume_suffix, entries(root))):
+        return None
+    dataset = Dataset("folder-a-case")
+    folders = {folder: [*walk(folder, holds_cases, dataset.problems)] for folder in filter(is_folder, entries(root))}
+    # Folders of masks alone are given up before any is read in full.
+    if not any(_may_be_scan(path) for files in folders.values() for path in files):
+        return None
+    for folder, files in folders.items():
+        try:
+            dataset.cases += filter(None, [_case(folder, files)])
+        except UserError as error:
+            dataset.problems.append(error)
+    return dataset if dataset.cases and len(dataset.cases) >= len(dataset.problems) else None
+
+
+def _may_be_scan(path: Path) -> bool:
+    with suppress(UserError):
+        return is_noisy(path) if volume_suffix(path) else is_dicom(path)
+    return False
+
+
+def _case(folder: Path, files: list[Path]) -> Case | None:
+    series, _ = dicom.find_series(path for path in files if not volume_suffix(path) and is_dicom(path))
+    slices = {file for own in series for file in own.files}
+    masks = [path for path in files if path not in slices and is_mask_format(path) and _is_mask(path, folder)]
+    scans: list[ScanSource] = [path for path in files if volume_suffix(path) and path not in masks]
+    scans += [own for own in series if own.is_volume]
+    if not (scans or masks):
+        return None
+    if not (scans and masks):
+        raise UserError(folder, f"it holds no {'mask' if scans else 'scan'}", "Add one, or move the folder out.")
+    if len(scans) > 1:
+        names = [own.name if isinstance(own, Path) else f"series {getattr(own, 'number', '')}" for own in scans]
+        raise UserError(
+            folder, f"it holds several scans ({some_of(names)})", "Keep one, or list the cases in a CSV file."
+        )
+    scan_name = stem(scans[0]) if isinstance(scans[0], Path) else folder.name
+    named = [(structure_in(structure_in(stem(path), scan_name), folder.name), path) for path in masks]
+    return Case(folder.name, (scans[0],), structure_files(named))
+
+
+def _is_mask(path: Path, folder: Path) -> bool:
+    is_placed = any(part.lower() in map(str.lower, MASK_FOLDERS) for part in path.relative_to(folder).parent.parts)
+    return is_placed or not volume_suffix(path) or labels_in(path) is not None

@@ -1,0 +1,69 @@
+"""Telling a label volume from a scan by its voxels, whatever its name and place."""
+
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from autoatria.errors import UserError, blaming_file
+from autoatria.io.files import NIFTI_SUFFIXES, check_is_file, text_header, volume_suffix, with_data_file
+from autoatria.io.reader import MAX_LABELS, read_mask
+from autoatria.io.sniffing import GZIP
+from autoatria.zips import open_file
+
+_SAMPLE_VOXELS, _ENOUGH_VOXELS = 30_000, 500
+# No scan has so few grey levels.
+_FEW_VALUES = 8
+# Of a label map's voxels, more than this share equal their neighbour along each axis. Noise leaves a scan far fewer.
+_FLAT_SHARE = 0.6
+_CHUNK_BYTES = 1 << 17
+# Labels shrink to a few hundredths of their size, and scans to no less than a fifth.
+_NOISY_SHARE = 0.125
+
+
+def are_labels(voxels: np.ndarray) -> bool:
+    """Tell whether a volume has only a few values, or flat regions of up to 255."""
+    stride = max(1, int((voxels.size / _SAMPLE_VOXELS) ** (1 / 3)))
+    values, counts = np.unique(voxels[::stride, ::stride, ::stride], return_counts=True)
+    if len(values) > MAX_LABELS + 1:
+        return False
+    background = values[counts.argmax()]
+    if counts.sum() - counts.max() < _ENOUGH_VOXELS:
+        stride, values = 1, np.unique(voxels[voxels != background])
+    if len(values) <= _FEW_VALUES:
+        return True
+    here = voxels[:-1:stride, :-1:stride, :-1:stride]
+    inside = here != background
+    for axis in range(3):
+        beside = voxels[tuple(slice(1, None, stride) if own == axis else slice(None, -1, stride) for own in range(3))]
+        if np.count_nonzero(inside & (here == beside)) <= _FLAT_SHARE * np.count_nonzero(inside):
+            return False
+    return True
+
+
+def labels_in(path: Path) -> np.ndarray | None:
+    """Give a file's labels, or None if it is a scan or can't be read. A scan costs a millisecond, and no library."""
+    with suppress(UserError):
+        if not is_noisy(path) and are_labels(labels := read_mask(path, choice=0).voxels):
+            return labels
+    return None
+
+
+def is_noisy(path: Path) -> bool:
+    """Tell whether any stretch of a file's voxels compresses as poorly as a scan's do."""
+    check_is_file(data := with_data_file(path)[-1])
+    has_text = data == path and volume_suffix(path) not in NIFTI_SUFFIXES
+    with blaming_file(data, "data"), open_file(data) as file:
+        file.read(len(text_header(path).encode()) if has_text else 0)
+        waiting = file.read(_CHUNK_BYTES)
+        waiting = waiting.removeprefix(b"= LOCAL").lstrip(b"\r\n") if has_text else waiting
+        is_packed = waiting.startswith((GZIP, b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"))
+        unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        while waiting and not unpacker.eof:
+            chunk = unpacker.decompress(waiting, _CHUNK_BYTES) if is_packed else waiting
+            # A header, or a short rest, compresses poorly too.
+            if len(zlib.compress(chunk, 1)) > _NOISY_SHARE * len(chunk) + 1024:
+                return True
+            waiting = unpacker.unconsumed_tail or file.read(_CHUNK_BYTES)
+    return False
