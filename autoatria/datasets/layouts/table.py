@@ -1,7 +1,5 @@
 """A CSV file with a row for each case: `image`, one `label` or one a structure, and maybe `patient` and `case`."""
 
-import csv
-import io
 import os
 import re
 from pathlib import Path
@@ -9,7 +7,8 @@ from typing import NamedTuple
 
 from autoatria.datasets.case import Case, Dataset, MaskFile
 from autoatria.datasets.layouts.structure_files import structure_files, structure_in
-from autoatria.errors import UserError, blaming_file, some_of
+from autoatria.datasets.spreadsheets import is_unknown, plain_title, readings_of
+from autoatria.errors import UserError, some_of
 from autoatria.io.files import entries, stem
 from autoatria.io.sniffing import start_of
 
@@ -25,9 +24,6 @@ _COLUMNS = {
     ),
     "case": r"case(id|name)?",
 }
-_SEPARATORS = ",;\t|"
-# What spreadsheets and people write for "not known".
-_UNKNOWN = re.compile(r"#(n/a|name\?|null!|ref!|value!)|n/?a|nan|none|null|unknown|[-?]*", re.IGNORECASE)
 
 
 class _Row(NamedTuple):
@@ -58,12 +54,8 @@ def case_table(root: Path) -> Dataset | None:
     return found[0] if found else None
 
 
-def _title(cell: str) -> str:
-    return re.sub(r"[\W_]", "", cell.lower())
-
-
 def _columns(row: list[str]) -> dict[str, list[int]]:
-    titles = [*map(_title, row)]
+    titles = [*map(plain_title, row)]
     return {
         kind: [index for index, title in enumerate(titles) if re.fullmatch(pattern, title)]
         for kind, pattern in _COLUMNS.items()
@@ -71,23 +63,13 @@ def _columns(row: list[str]) -> dict[str, list[int]]:
 
 
 def _read(path: Path) -> Dataset | None:
-    with blaming_file(path, "UTF-8 CSV", "Save it as 'CSV UTF-8'."):
-        text = path.read_text(encoding="utf-8-sig")
-        if not text.strip():
-            # Falling back on the folders would lose its patient groups.
-            raise UserError(path, "the table is empty", "Export it again, or delete it.")
-        for separator in _SEPARATORS:
-            rows = list(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
-            for number, row in enumerate(rows, 1):
-                if (columns := _columns(row))["image"] and any(columns[kind] for kind in columns if "label" in kind):
-                    body = [(at, _cells(own, row)) for at, own in enumerate(rows[number:], number + 1)]
-                    if dataset := _dataset(path, row, [own for own in body if _columns(own[1]) != columns]):
-                        return dataset
+    for rows in readings_of(path):
+        for number, header in enumerate(rows, 1):
+            if (columns := _columns(header))["image"] and any(columns[kind] for kind in columns if "label" in kind):
+                body = [(at, row + [""] * (len(header) - len(row))) for at, row in enumerate(rows[number:], number + 1)]
+                if dataset := _dataset(path, header, [own for own in body if _columns(own[1]) != columns]):
+                    return dataset
     return None
-
-
-def _cells(row: list[str], header: list[str]) -> list[str]:
-    return [cell.strip() for cell in row] + [""] * (len(header) - len(row))
 
 
 def _file(table: Path, cell: str) -> Path:
@@ -115,7 +97,7 @@ def _dataset(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -
     for number, row in (own for own in rows if any(own[1])):
         images = [row[index] for index in columns["image"]]
         # With a column for each structure, an empty cell says that this one has not been labelled.
-        masks = {index: row[index] for index in columns["label"] if not _UNKNOWN.fullmatch(row[index])}
+        masks = {index: row[index] for index in columns["label"] if not is_unknown(row[index])}
         names = [*images, *(masks.values() or [""])]
         if row[0].startswith("#") and not any(_exists(path, name) for name in names):
             comments.append(number)
@@ -124,10 +106,10 @@ def _dataset(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -
             dataset.problems.append(UserError(path, f"row {number} {fault}", remedy))
         else:
             patient = tuple(
-                f"{_title(header[index])}:{own}" for index in columns["patient"] if (own := _identity(row[index]))
+                f"{plain_title(header[index])}:{own}" for index in columns["patient"] if (own := _identity(row[index]))
             )
             unknown += [number] if columns["patient"] and not patient else []
-            name = "".join(row[index] for index in columns["case"] if not _UNKNOWN.fullmatch(row[index]))
+            name = "".join(row[index] for index in columns["case"] if not is_unknown(row[index]))
             files = {index: _file(path, cell) for index, cell in masks.items()}
             listed.append(_Row(name, tuple(_file(path, cell) for cell in images), files, patient))
     structures = {index: _structure(header[index], index, listed) for index in columns["label"]}
@@ -136,7 +118,7 @@ def _dataset(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -
         raise UserError(path, f"nothing tells its {len(structures)} label columns apart", remedy)
     # Where every scan is called image.nii.gz, its folder tells the cases apart.
     by_folder = len({stem(own.images[0]) for own in listed}) < len({own.images[0] for own in listed})
-    is_parted = len(structures) > 1 or not re.fullmatch(_COLUMNS["label"], _title(header[columns["label"][0]]))
+    is_parted = len(structures) > 1 or not re.fullmatch(_COLUMNS["label"], plain_title(header[columns["label"][0]]))
     for entry in listed:
         name = entry.name or (f"{entry.images[0].parent.name}_" * by_folder + stem(entry.images[0]))
         named = [(structures[index], mask) for index, mask in entry.masks.items()]
@@ -145,10 +127,8 @@ def _dataset(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -
 
     used = {index for indices in columns.values() for index in indices}
     remarks: dict[str, list] = {
-        "patients are taken from": [header[index].strip() for index in columns["patient"]],
-        "these columns are not used:": [
-            cell.strip() for at, cell in enumerate(header) if at not in used and cell.strip()
-        ],
+        "patients are taken from": [header[index] for index in columns["patient"]],
+        "these columns are not used:": [cell for at, cell in enumerate(header) if at not in used and cell],
         "these rows are comments, since they start with # and name no file:": comments,
         "these rows name no patient, so each counts as a patient of its own:": unknown,
     }
@@ -158,12 +138,12 @@ def _dataset(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -
 
 def _structure(title: str, index: int, rows: list[_Row]) -> str:
     """Name a column's structure by its title, or else by what its files' names, or their folders', have in common."""
-    if not re.fullmatch(_COLUMNS["label"], _title(title)):
-        return structure_in(re.sub(r"(?i)[-_. ]*(path|file)$", "", title.strip())) or title.strip()
+    if not re.fullmatch(_COLUMNS["label"], plain_title(title)):
+        return structure_in(re.sub(r"(?i)[-_. ]*(path|file)$", "", title)) or title
     files = [(row.masks[index], row.images[0]) for row in rows if index in row.masks]
     by_name = {structure_in(structure_in(stem(mask), stem(image)), image.parent.name) for mask, image in files}
     by_folder = {structure_in(mask.parent.name) for mask, _ in files}
-    return next((name for own in (by_name, by_folder) if len(own) == 1 and (name := min(own))), title.strip())
+    return next((name for own in (by_name, by_folder) if len(own) == 1 and (name := min(own))), title)
 
 
 def _fault(table: Path, names: list[str]) -> str | None:
@@ -181,6 +161,6 @@ def _identity(cell: str) -> str:
     >>> _identity("007") == _identity("7.0"), _identity("Doe^Jo") == _identity("DOE, Jo"), _identity("#N/A")
     (True, True, '')
     """
-    if _UNKNOWN.fullmatch(cell):
+    if is_unknown(cell):
         return ""
     return re.sub(r"[\W_]", "", re.sub(r"^0*(\d+)(\.0+)?$", r"\1", cell)).casefold()
