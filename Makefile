@@ -1,7 +1,13 @@
+# On Windows, run it from Git Bash.
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+else
 PYTHON ?= python3
 BIN := .venv/bin
+endif
 
-.PHONY: install demo test lint keywords
+.PHONY: install demo test test-lowest lint keywords
 
 install: .venv/installed
 
@@ -15,6 +21,14 @@ demo: install
 
 test: install
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# The tests, on the lowest version of each library that pyproject.toml allows. It needs uv.
+LOWEST := $(subst .venv,.venv-lowest,$(BIN))
+test-lowest:
+	uv venv --clear --python 3.11 .venv-lowest
+	uv pip install --python .venv-lowest --resolution lowest-direct --editable '.[dicom-seg,jpeg-12-bit]'
+	uv pip install --python .venv-lowest hypothesis meshio monai playwright pytest
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(LOWEST)/pytest -q
 
 lint: install
 	$(BIN)/ruff check .

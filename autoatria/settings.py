@@ -45,7 +45,7 @@ Millimetres = Annotated[tuple[PositiveFloat, PositiveFloat, PositiveFloat], Comm
 Voxels = Annotated[tuple[PositiveInt, PositiveInt, PositiveInt], Commas]
 Seconds = Annotated[PositiveFloat, BeforeValidator(_seconds)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
-DeviceName = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$"), AnyCase]
+DeviceName = Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), AnyCase]
 DeviceNames = Annotated[list[DeviceName], Field(min_length=1), Commas]
 Precision = Annotated[Literal["auto", "float32", "bfloat16", "float16"], AnyCase]
 

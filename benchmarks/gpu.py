@@ -15,6 +15,7 @@ import tempfile
 import threading
 import time
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from statistics import fmean
@@ -50,6 +51,10 @@ from autoatria.training.validation import validate
 MAX_CACHE_MB = 30
 SURROUNDINGS = 0.18
 BUDGETS_S = (10, 20, 40, 120)
+# Enough to find something, so that there are masks to compare.
+QUICK_STEPS = 120
+# Half precision errs by up to about a third, in the layers farthest from the loss.
+MAX_GRADIENT_ERROR = 0.5
 # nnU-Net's plan for Task02_Heart.
 BASELINE_PATCH, BASELINE_WIDTHS = (80, 192, 160), (32, 64, 128, 256, 320, 320)
 
@@ -143,34 +148,72 @@ def timed(action, device: Device, repeats: int) -> dict:
     return result
 
 
-def against_cpu(job: TrainingJob, cascade: Cascade, case) -> dict:
-    """The same batch, step and mask from the device as from float32 on the CPU."""
+def loss_and_gradients(loop, batch) -> tuple[float, dict]:
+    """Take a step that changes nothing, and keep the gradients that it found."""
+    learner, gradients = loop.learner, {}
+    scale = learner.scaler.get_scale()
+
+    def keep(name, weights):
+        gradients[name] = weights.grad.detach().float().cpu() / scale
+
+    hooks = [
+        weights.register_post_accumulate_grad_hook(partial(keep, name))
+        for name, weights in learner.network.named_parameters()
+    ]
+    loss = learner.step(*(own.to(learner.device.where) for own in batch), 0)[0].item()
+    for hook in hooks:
+        hook.remove()
+    return loss, gradients
+
+
+def step_difference(ours: tuple[float, dict], theirs: tuple[float, dict]) -> dict:
+    """Give the worst kernel's error as a share of its gradient. One that is lost altogether gives 1."""
+    kernels = {name: own for name, own in theirs[1].items() if own.ndim > 1}
+    errors = torch.stack([(ours[1].get(name, 0) - own).norm() / own.norm() for name, own in kernels.items()])
+    return {"loss": abs(ours[0] - theirs[0]), "gradient": errors.max().item()}
+
+
+def against_cpu(job: TrainingJob, cascade: Cascade, case, compiles: bool) -> dict:
+    """The same batch, step and mask from the device, plain and compiled, as from float32 on the CPU."""
     cpu = replace(job, device=Device.choose("cpu", "float32"))
-    sized = job.model.load_manifest().stages["roi"]
-    loops = [StageRun(own, 0, "roi").loop(sized, None) for own in (job, cpu)]
-    batches = [loop.sampler.batch(0) for loop in loops]
-    losses = [loop.learner.step(*(x.to(loop.learner.device.where) for x in batches[1]), 0)[0].item() for loop in loops]
+    expected = roi_loop(cpu, compiles=False)
+    batch = expected.sampler.batch(0)
+    reference, result = loss_and_gradients(expected, batch), {}
+    for name in ("plain", "compiled")[: 1 + compiles]:
+        loop = roi_loop(job, compiles=name == "compiled")
+        result[name] = step_difference(loss_and_gradients(loop, batch), reference)
     scan = job.work.cache.scan(case)
     ours, theirs = (
         pipeline.segment(scan, [own]).stored_mask() > 0
         for own in (cascade, Cascade.load(job.model, [0], TorchRuntime(cpu.device)))
     )
-    result = {
-        "largest_target_difference": (batches[0][1].cpu() - batches[1][1]).abs().max().item(),
-        "loss_difference": abs(losses[0] - losses[1]),
-        "mask_dice": float(2 * (ours & theirs).sum() / (ours.sum() + theirs.sum())) if theirs.any() else None,
+    result |= {
+        "largest_target_difference": (loop.sampler.batch(0)[1].cpu() - batch[1]).abs().max().item(),
+        "mask_dice": float(2 * (ours & theirs).sum() / max(ours.sum() + theirs.sum(), 1)),
     }
-    agrees = (
-        result["largest_target_difference"] < 0.02
-        and result["loss_difference"] < 0.02
-        and (result["mask_dice"] or 1) > 0.99
+    return result | {"agrees": agrees(result)}
+
+
+def agrees(result: dict) -> bool:
+    """Two empty masks have a Dice of 0, since they show nothing. NaN passes no comparison."""
+    steps = [result[name] for name in ("plain", "compiled") if name in result]
+    return (
+        all(step["loss"] < 0.02 and step["gradient"] < MAX_GRADIENT_ERROR for step in steps)
+        and result["largest_target_difference"] < 0.02
+        and result["mask_dice"] > 0.99
     )
-    return result | {"agrees": agrees}
+
+
+def roi_loop(job: TrainingJob, compiles: bool):
+    run = StageRun(replace(job, recipe=job.recipe.replace(compile=compiles)), 0, "roi")
+    loop = run.loop(job.model.load_manifest().stages["roi"], None)
+    if compiles and loop.learner.forward is loop.learner.network:
+        sys.exit("torch.compile can't run here, so the path that a default run takes can't be checked.")
+    return loop
 
 
 def run(archive: Path, device_name: str, quick: bool):
     device, repeats = Device.choose(device_name), 1 if quick else 300
-    torch.backends.cudnn.benchmark = True
     result = {"device": str(device), "dice_by_budget_s": {}}
 
     def report(**figures):
@@ -178,22 +221,26 @@ def run(archive: Path, device_name: str, quick: bool):
         print(figures)
         save("gpu" if device.is_gpu and not quick else "gpu_trial", result)
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, device.training():
         for budget in (2,) if quick else BUDGETS_S:
             work, prepared = unpack(archive, Path(folder, str(budget)))
-            job = TrainingJob(work, prepared, load_recipe("default", {"budget": budget}), device)
+            length = {"steps": QUICK_STEPS, "locator_share": 0.5} if quick else {"budget": budget}
+            job = TrainingJob(work, prepared, load_recipe("default", length), device)
             train_fold(job, 0, ["locator", "roi"] if prepared.plan.locator else ["roi"])
             cascade, cases = Cascade.load(job.model, [0], TorchRuntime(device)), prepared.validation_cases(0)
             result["dice_by_budget_s"][budget] = round(
                 fmean(s.dice for s in validate(cascade, work.cache, cases).scores), 4
             )
             report(seconds_to_dice_090=next((s for s, dice in result["dice_by_budget_s"].items() if dice >= 0.9), None))
-        report(against_cpu=against_cpu(job, cascade, cases[0]))
+        report(against_cpu=against_cpu(job, cascade, cases[0], compiles=not quick))
 
-        sized = job.model.load_manifest().stages["roi"]
-        loop, steps = StageRun(job, 0, "roi").loop(sized, None), iter(range(10**9))
-        step = timed(lambda: loop.learner.step(*loop.sampler.batch(next(steps)), 0.1), device, repeats)
-        report(step=step, network=sized.model_dump(include={"network", "batch_size"}))
+        # A default run compiles, which none of these budgets is long enough for.
+        report(network=job.model.load_manifest().stages["roi"].model_dump(include={"network", "batch_size"}))
+        steps = iter(range(10**9))
+        for name in ("step", "compiled_step")[: 1 if quick else 2]:
+            loop = roi_loop(job, compiles=name == "compiled_step")
+            step = timed(lambda loop=loop: loop.learner.step(*loop.sampler.batch(next(steps)), 0.1), device, repeats)
+            report(**{name: step})
         if device.is_gpu:
             torch.cuda.set_sync_debug_mode("warn")  # Prints each place where a step waits for the device.
             loop.learner.step(*loop.sampler.batch(next(steps)), 0.1)

@@ -7,6 +7,7 @@ from importlib import import_module
 
 import nibabel
 import numpy as np
+import pytest
 import SimpleITK as sitk
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -17,6 +18,10 @@ SHAPE = (16, 14, 12)
 GRID = Grid.of(SHAPE, (1.0, 1.5, 2.0), np.eye(3), (10, -20, 30))
 BODY = np.s_[4:10, 3:9, 3:8]
 BODY_ML = 6 * 6 * 5 * 3 / 1000
+
+posix_only = pytest.mark.skipif(
+    sys.platform == "win32", reason="it needs signals, links or programs that Windows lacks"
+)
 
 orientations = st.permutations(["RL", "AP", "IS"]).flatmap(
     lambda axes: st.tuples(*map(st.sampled_from, axes)).map("".join)

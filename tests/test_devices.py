@@ -1,16 +1,21 @@
 """What can be known of the GPU path without a GPU."""
 
 import ctypes
+import math
 import platform
 import shutil
 from itertools import product
+from pathlib import Path
+from types import SimpleNamespace
 
+import gpu
 import numpy as np
 import pytest
 import torch
-from helpers import noisy_image, plain_dataset, rows
+from helpers import noisy_image, plain_dataset, posix_only, rows
 
 from autoatria import api
+from autoatria.errors import UserError, as_user_error
 from autoatria.geometry.box import Box
 from autoatria.geometry.resample import resample
 from autoatria.models.folder import ModelFolder
@@ -18,6 +23,7 @@ from autoatria.networks.layers import Conv
 from autoatria.networks.spec import NetworkSpec
 from autoatria.planning.topology import lay_out
 from autoatria.planning.work import WorkFolder
+from autoatria.runtime import choice, gpus
 from autoatria.runtime.device import Device
 from autoatria.training import sizing
 from autoatria.training.losses import TERMS
@@ -88,6 +94,7 @@ def test_a_failing_compiler_costs_one_line_and_no_result(tmp_path, monkeypatch, 
     assert results[0] == results[1] == results[2]
 
 
+@posix_only
 @pytest.mark.skipif(not shutil.which("g++"), reason="compiling for a CPU needs a C++ compiler")
 def test_a_compiled_network_has_the_plain_ones_gradients():
     """At this width, upsampling by `interpolate` compiles to zero gradients for all that lies below it."""
@@ -117,6 +124,146 @@ def test_on_a_gpu_width_and_batch_grow_until_memory_runs_out():
         return best.network.width, best.batch_size
 
     assert [chosen(memory) for memory in (40, 130, 9999)] == [(16, 2), (32, 4), (64, 8)]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "FIND was unable to find an engine to execute this computation",
+        "Unable to find a valid cuDNN algorithm to run convolution",
+        "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+        "MPS backend out of memory",
+    ],
+)
+def test_running_out_of_memory_is_known_in_any_librarys_words(words):
+    def time_failing(text):
+        def step():
+            raise RuntimeError(text)
+
+        return sizing.time_step(step, Device.choose("cpu"))
+
+    assert time_failing(words) == math.inf
+    assert as_user_error("a", RuntimeError(words)).cause == "memory ran out"
+    with pytest.raises(RuntimeError):
+        time_failing("CUDA error: an illegal memory access was encountered")
+
+
+@pytest.mark.parametrize(("budget", "spent", "size"), [(10, 3, (32, 2)), (40, 6, (32, 4)), (600, 15, (64, 8))])
+def test_sizing_leaves_a_short_budget_to_training(monkeypatch, budget, spent, size):
+    options, clock = sizing.candidates(lay_out((1, 1, 1), (96, 96, 96)), load_recipe("default", {}).roi, True), [0]
+
+    def slow_to_start(_):
+        clock[0] += 3
+        return 0.001
+
+    monkeypatch.setattr(sizing, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    chosen = sizing.size_for_time(options, budget, slow_to_start)
+    assert (clock[0], (chosen.network.width, chosen.batch_size)) == (spent, size)
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """A machine with these cards, by compute capability, and the kernels of PyTorch's build for CUDA 13."""
+
+    def install(*cards, is_driver_new=True, built="sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120"):
+        answers = {
+            "device_count": lambda: len(cards),
+            "is_available": lambda: is_driver_new,
+            "get_arch_list": built.split,
+            "get_device_capability": lambda at: cards[(at.index or 0) if isinstance(at, torch.device) else at],
+            "get_device_name": lambda _: "card",
+            "set_device": lambda _: None,
+        }
+        for name, answer in answers.items():
+            monkeypatch.setattr(torch.cuda, name, answer)
+        monkeypatch.setattr(choice, "_has_gpu_driver", lambda: True)
+        gpus._warn_once.cache_clear()
+
+    return install
+
+
+@pytest.mark.parametrize(
+    ("card", "how", "words"),
+    [
+        ((7, 0), {}, r"no kernels for the card \(compute capability 7.0\).*pip install torch==.*cu126"),
+        ((12, 0), {"built": "sm_50 sm_70 sm_90"}, "no kernels.*pip install torch==.*cu130"),
+        ((8, 6), {"is_driver_new": False}, "driver is too old.*pip install torch==.*cu126"),
+        ((3, 7), {}, r"no kernels.*Set device=cpu\.$"),
+    ],
+)
+def test_a_card_that_torch_cannot_use_is_never_chosen(machine, capsys, card, how, words):
+    machine(card, **how)
+    assert Device.choose().where.type == "cpu"
+    assert not choice.uses_gpu(choice.RuntimeSettings())
+    assert capsys.readouterr().out.count("so the CPU is used") == 1
+    for choose in (lambda: Device.choose("cuda"), lambda: gpus.auto_device(may_fall_back=False)):
+        with pytest.raises(UserError, match=words):
+            choose()
+
+
+def test_the_cards_that_work_are_chosen_among_others(machine):
+    machine((6, 1), (8, 9), (7, 5), (13, 0))
+    assert gpus.usable_gpus() == ["cuda:1", "cuda:2", "cuda:3"]
+    assert Device.choose() == Device(torch.device("cuda:1"), torch.bfloat16)
+    assert Device.choose("cuda:2").dtype == torch.float16
+    with pytest.raises(UserError, match="sees 4 CUDA devices"):
+        Device.choose("cuda:4")
+
+
+def test_float32_on_a_gpu_turns_tf32_off_for_as_long_as_it_lasts(machine):
+    machine((8, 0))
+    device = Device.choose("cuda", "float32")
+    for context in (device.autocast, device.training):
+        with context():
+            assert not torch.backends.cudnn.allow_tf32
+        assert (torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark) == (True, False)
+
+
+def test_apples_gpu_is_taken_only_when_it_is_asked_for(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    with pytest.raises(UserError, match="no Apple GPU"):
+        Device.choose(*load_recipe("default", {"device": "MPS"}).device)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert str(Device.choose("mps")) == "Apple GPU, float32"
+    assert Device.choose().where.type != "mps"
+
+
+def test_a_step_without_onednn_gives_the_same_loss(trained_copy, monkeypatch):
+    """PyTorch has none on Apple silicon."""
+
+    def step():
+        loop = roi_loop(trained_copy, Device.choose("cpu", "float32"), batch_size=1)
+        images, targets = loop.sampler.batch(0)
+        return loop.learner.step(images[:1], targets[:1], 1)
+
+    expected = step()
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    monkeypatch.delattr(torch, "mkldnn_convolution")
+    assert torch.allclose(step(), expected, atol=1e-4)
+    assert Device.choose("cpu").dtype == torch.float32
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="asks Linux which files are mapped")
+def test_a_resumed_checkpoint_is_not_held_open(trained_copy):
+    """Windows would refuse to replace it."""
+    loop = roi_loop(trained_copy, Device.choose("cpu"))
+    loop.files.weights.unlink()
+    loop.files.save_checkpoint(loop.learner.state(), loop.learner.weights(), loop.history)
+    history, (state, best) = loop.files.load_history(), loop.files.load_checkpoint()
+    assert (history, state.keys() >= best.keys()) == (loop.history, True)
+    held = Path("/proc/self/maps").read_text() + str([own.resolve() for own in Path("/proc/self/fd").iterdir()])
+    assert loop.files.checkpoint.name not in held
+
+
+def test_the_gpu_benchmark_accepts_no_empty_mask_and_no_lost_gradient():
+    good = {"plain": {"loss": 0, "gradient": 0.1}, "largest_target_difference": 0, "mask_dice": 1}
+    kernels = {"first": torch.ones(2, 2), "last": torch.ones(2, 2)}
+    assert gpu.agrees(good | {"compiled": gpu.step_difference((1, kernels), (1, kernels))})
+    assert not gpu.agrees(good | {"mask_dice": 0})
+    for factor in (0, math.nan):
+        spoiled = kernels | {"last": kernels["last"] * factor}
+        assert not gpu.agrees(good | {"compiled": gpu.step_difference((1, spoiled), (1, kernels))})
 
 
 def test_folds_spread_over_devices(tmp_path, capsys, monkeypatch):

@@ -10,8 +10,15 @@ permissions:
 
 jobs:
   test:
-    runs-on: ubuntu-latest
-    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    defaults:
+      run:
+        shell: bash
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -19,4 +26,7 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
-      - run: .ci/run
+      - if: runner.os == 'Windows'
+        run: choco install make --no-progress
+      # The types are checked for Linux alone, since some of the standard library's names differ elsewhere.
+      - run: ${{ runner.os == 'Linux' && '.ci/run' || 'make test' }}

@@ -78,9 +78,9 @@ def uses_gpu(settings: RuntimeSettings) -> bool:
         return settings.device != "cpu"
     if not _has_gpu_driver():
         return False
-    import torch
+    from autoatria.runtime.gpus import auto_device
 
-    return torch.cuda.is_available()
+    return auto_device() != "cpu"
 
 
 def has_8_bit_instructions() -> bool:

@@ -27,7 +27,7 @@ class TorchRuntime:
     @classmethod
     def for_prediction(cls, device: Device, is_small: bool) -> "TorchRuntime":
         """In a worker, the model's size alone sets a network's threads, so the number of workers changes no logit."""
-        if not worker_process.is_worker or device.is_gpu:
+        if not worker_process.is_worker or device.where.type != "cpu":
             return cls(device)
         torch.set_num_threads(1 if is_small else cores())
         return cls(device, is_single_threaded=is_small)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import torch
 
+from autoatria.errors import is_out_of_memory
 from autoatria.models.manifest import SizedStage
 from autoatria.networks.spec import NetworkSpec
 from autoatria.planning.plan import Stage
@@ -25,6 +26,10 @@ _UNTIMED_CPU_VOXELS = 1_200_000
 _STEPS_IN_TEN_MINUTES = {"finer": 1200, "wider": 2500}
 # The rest is for the cached examples, and for what varies from step to step.
 _GPU_MEMORY_SHARE = 0.55
+# Of a stage's time, the most that timing its sizes may take.
+_TIMING_SHARE = 0.2
+# After this long, two steps have shown enough.
+_LONG_TRIAL_S = 2.0
 
 
 def candidates(planned: Stage, recipe: StageRecipe, is_gpu: bool) -> list[SizedStage]:
@@ -49,13 +54,16 @@ def candidates(planned: Stage, recipe: StageRecipe, is_gpu: bool) -> list[SizedS
 
 
 def size_for_time(options: list[SizedStage], seconds: float, step_time: Callable[[SizedStage], float]) -> SizedStage:
-    chosen = options[0]
+    chosen, deadline, last_trial = options[0], time.monotonic() + _TIMING_SHARE * seconds, 0.0
     for option in options[1:]:
+        # Each size takes longer to try than the one before.
+        if (start := time.monotonic()) + last_trial > deadline:
+            break
         # More time buys both more steps and dearer ones, in equal measure.
         steps = _STEPS_IN_TEN_MINUTES["wider" if option.grid == chosen.grid else "finer"] * math.sqrt(seconds / 600)
         if step_time(option) > seconds / steps:
             break
-        chosen = option
+        chosen, last_trial = option, time.monotonic() - start
     return chosen
 
 
@@ -74,12 +82,13 @@ def size_for_steps(options: list[SizedStage], is_gpu: bool) -> SizedStage:
 
 
 def time_step(step: Callable[[], object], device: Device) -> float:
-    """Give the fastest of three steps in seconds, since the first warms up, or infinity if memory is too tight."""
-    free, times = device.free_bytes(), []
+    """Give the fastest of a few steps in seconds, since the first warms up, or infinity if memory is too tight."""
+    free = device.free_bytes()
+    times: list[float] = []
     if device.is_gpu:
         torch.cuda.reset_peak_memory_stats(device.where)
     try:
-        for _ in range(3):
+        while len(times) < (2 if sum(times) > _LONG_TRIAL_S else 3):
             start = time.monotonic()
             step()
             device.synchronize()
@@ -87,7 +96,9 @@ def time_step(step: Callable[[], object], device: Device) -> float:
             if device.is_gpu and len(times) == 1:
                 # cuDNN's first call tries algorithms that take far more memory than the one it keeps.
                 torch.cuda.reset_peak_memory_stats(device.where)
-    except torch.OutOfMemoryError:
-        return math.inf
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            return math.inf
+        raise
     is_tight = device.is_gpu and torch.cuda.max_memory_allocated(device.where) > _GPU_MEMORY_SHARE * free
     return math.inf if is_tight else min(times)

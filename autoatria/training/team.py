@@ -12,6 +12,7 @@ from torch import Tensor, distributed, nn
 
 from autoatria import console
 from autoatria.errors import UserError
+from autoatria.runtime.gpus import usable_gpus
 
 Result = TypeVar("Result")
 
@@ -72,7 +73,7 @@ ALONE = Team()
 def local_gpu() -> str | None:
     """Under `torchrun`, each process on a machine takes a GPU of its own."""
     rank = os.environ.get("LOCAL_RANK")
-    return f"cuda:{rank}" if rank and torch.cuda.is_available() else None
+    return f"cuda:{rank}" if rank and usable_gpus() else None
 
 
 @contextmanager
