@@ -37,6 +37,7 @@ _OF_THE_PARTS = {
         "the parts volume."
     ),
     "veins_missing": "No {missing} was found in {structure}: check the veins' names, and correct the parts if need be.",
+    "narrow_trunk": "The {trunk} of {structure} is no wider than one vein: check whether the mask lacks the other.",
     "vein_count": "{structure} has {veins} pulmonary veins, where three to six are usual: check its parts.",
     "stray_parts": "The parts of {structure} hold {found}, which are none of its own and count as body: correct them.",
     "not_opened": "{structure} has no open mesh, since {cause}: check its parts, or try another edge=.",

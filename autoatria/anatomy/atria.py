@@ -16,6 +16,8 @@ from autoatria.result import Result
 
 _SIBLINGS = {"left": (Part.LSPV, Part.LIPV), "right": (Part.RSPV, Part.RIPV)}
 _MOST_VEINS = 6
+# In an atrium of 100 mL. Most single veins are narrower, and most trunks wider.
+_NARROWEST_TRUNK_MM2 = 225
 
 
 def walls_of(result: Result) -> dict[str, Wall]:
@@ -29,11 +31,11 @@ def with_body_measures(result: Result, walls: dict[str, Wall]) -> Result:
         assert result.parts is not None
         counts = np.bincount(result.parts[result.labels == wall.mesh.label], minlength=max(Part))
         measures[name] = with_body(measures[name], wall, counts * result.grid.voxel_ml)
-        remarks += _remarks_on_left(name, wall) if wall.atrium == "LA" else ()
+        remarks += _remarks_on_left(name, wall, measures[name].volume_ml) if wall.atrium == "LA" else ()
     return replace(result, measures=measures).with_remarks(*remarks)
 
 
-def _remarks_on_left(name: str, wall: Wall) -> Iterator[Flag]:
+def _remarks_on_left(name: str, wall: Wall, volume_ml: float) -> Iterator[Flag]:
     parts = {side: {vein.part for vein in wall.veins_on(side)} for side in _SIBLINGS}
     missing = [
         part.name for side, own in parts.items() for part in _SIBLINGS[side] if not own & {part, Part.COMMON_TRUNK}
@@ -42,6 +44,10 @@ def _remarks_on_left(name: str, wall: Wall) -> Iterator[Flag]:
         yield Flag.of("veins_missing", name, missing=" or ".join(missing))
     elif not 3 <= len(wall.veins) <= _MOST_VEINS:
         yield Flag.of("vein_count", name, veins=len(wall.veins))
+    least_mm2 = _NARROWEST_TRUNK_MM2 * (volume_ml / 100) ** (2 / 3)
+    for vein in wall.veins:
+        if vein.part == Part.COMMON_TRUNK and np.linalg.norm(vein.span) < least_mm2:
+            yield Flag.of("narrow_trunk", name, trunk=vein.name.replace("_", " "))
     if wall.veins and not any(branch.part == Part.APPENDAGE for branch in wall.branches):
         yield Flag.of("no_appendage", name)
 

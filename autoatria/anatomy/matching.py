@@ -12,14 +12,16 @@ from autoatria.parts import Part
 
 # How many ways are kept for each set of sites that are filled.
 _BEAM = 12
-_NONE = -1
+_NONE, _UNTURNED = -1, np.eye(3)
 # How atria differ from the usual one: all limbs together, those of one side, and each by itself.
 _TURN, _STRETCH, _SHIFT_MM = np.radians(15), 0.12, 3
 _SIDE_MM, _SIDE_DIRECTION = 3, 0.12
 # For the ostium's centre in mm, its axis, the limb's course, and the log of the ostium's width.
 _OWN = np.array([4] * 3 + [0.3] * 3 + [0.3] * 3 + [0.3])
 _FARTHEST = 150
-_MM2_A_LOG_ODDS, _MOST_FOR_A_STEM, _UNBRANCHED_TRUNK = 100, 5, 2
+_MM2_A_LOG_ODDS, _BROAD_BULGE_MM2 = 100, 500
+# In log odds.
+_MOST_FOR_A_STEM, _UNBRANCHED_TRUNK = 5, 2
 
 
 @dataclass(frozen=True)
@@ -34,23 +36,30 @@ class Matches:
     misfits: np.ndarray
 
 
-def match(limbs: Sequence[Limb], sites: tuple[Site, ...]) -> Matches:
-    """Fill the sites one after another, and keep the best ways at each step."""
-    offsets = (np.array([_features(limb) for limb in limbs])[:, None] - [_features(site) for site in sites]) / _OWN
-    shares = overlaps(limbs)
-    worth = _worth(limbs, sites, shares)
-    # The last row and column stand for no limb.
-    clashes = np.pad(shares > 0.2, (0, 1))
-    choices = np.full((1, len(sites)), _NONE)
-    for index, site in enumerate(sites):
-        options = [_NONE, *np.flatnonzero((offsets[:, index] ** 2).sum(axis=1) < _FARTHEST)]
-        choices, new = np.repeat(choices, len(options), axis=0), np.tile(options, len(choices))
-        rivals = [other for other, own in enumerate(sites) if own.name in site.in_place_of]
-        is_barred = clashes[choices, new[:, None]].any(axis=1) | ((choices[:, rivals] >= 0).any(axis=1) & (new >= 0))
-        choices[:, index] = new
-        matches = _best(choices[~is_barred], offsets, worth, sites)
-        choices = matches.choices
-    return matches
+class Matcher:
+    def __init__(self, limbs: Sequence[Limb], sites: tuple[Site, ...]) -> None:
+        self.limbs, self.sites, self.shares = limbs, sites, overlaps(limbs)
+        self._features = np.array([_features(limb) for limb in limbs])
+        self._worth = _worth(limbs, sites, self.shares)
+
+    def match(self, turn: np.ndarray = _UNTURNED) -> Matches:
+        """Fill the sites one after another, and keep the best ways at each step. The atrium may be turned first."""
+        sites, features = self.sites, self._features.copy()
+        features[:, :9] = features[:, :9] @ np.kron(np.eye(3), turn.T)
+        offsets = (features[:, None] - [_features(site) for site in sites]) / _OWN
+        # The last row and column stand for no limb.
+        clashes = np.pad(self.shares > 0.2, (0, 1))
+        choices = np.full((1, len(sites)), _NONE)
+        for index, site in enumerate(sites):
+            options = [_NONE, *np.flatnonzero((offsets[:, index] ** 2).sum(axis=1) < _FARTHEST)]
+            choices, new = np.repeat(choices, len(options), axis=0), np.tile(options, len(choices))
+            rivals = [other for other, own in enumerate(sites) if own.name in site.in_place_of]
+            is_needless = (choices[:, rivals] >= 0).any(axis=1) & (new >= 0)
+            is_allowed = ~(is_needless | clashes[choices, new[:, None]].any(axis=1))
+            choices[:, index] = new
+            matches = _best(choices[is_allowed], offsets, self._worth, sites)
+            choices = matches.choices
+        return matches
 
 
 def _features(own: Limb | Site) -> list[float]:
@@ -77,7 +86,8 @@ def _lengths_worth(index: int, limbs: Sequence[Limb], shares: np.ndarray) -> tup
         if shares[index, other] > 0.8 and own.slenderness > 2 and 0.1 < own.wall_mm2 / limb.wall_mm2 < 0.7
     ]
     branches = [limbs[other] for other in _disjoint(inner, shares)]
-    whole = max(limb.surplus_mm2, 0) / _MM2_A_LOG_ODDS
+    # A broad bulge is more likely to be a corner of the body than a small one is.
+    whole = (max(limb.surplus_mm2, 0) + min(limb.surplus_mm2 + _BROAD_BULGE_MM2, 0) / 2) / _MM2_A_LOG_ODDS
     if len(branches) < 2:
         return whole, whole - _UNBRANCHED_TRUNK
     # What looks like a long stem may be two limbs that have run together.

@@ -1,20 +1,26 @@
 """Settling the names of an atrium's limbs, or saying why that can't be done."""
 
 from collections.abc import Sequence
+from itertools import permutations, product
 
 import numpy as np
 
-from autoatria.anatomy.limbs import Limb, overlaps
-from autoatria.anatomy.matching import Matches, match
+from autoatria.anatomy.limbs import Limb
+from autoatria.anatomy.matching import Matcher, Matches
 from autoatria.anatomy.sites import SITES, Site
 from autoatria.parts import PART_NAMES, PULMONARY_VEINS, VENAE_CAVAE, Part
 
-# From this slenderness on, a limb is no mere bump; may be a vena cava; must be accounted for.
-_CLEAR, _CAVA, _UNMISTAKABLE = 1.7, 2.2, 2.6
-_WORST_MISFIT = 2.5
+# From this slenderness on, a limb shows that its side has veins; is no mere bump; is surely a vessel.
+_SURE_SIDE, _CLEAR, _UNMISTAKABLE = 1.4, 1.7, 2.5
+_USUAL_MISFIT, _ODD_MISFIT, _WORST_MISFIT = 0.45, 1, 1.6
 # In log odds. Another naming that comes this close to the best one casts doubt on it.
-_CLOSE = 1.0
+_CLOSE, _CLEARLY_BETTER = 1, 5
+# The 47 ways in which a header can have its axes wrong. The first 15 keep the left–right axis, and mislead the most.
+_WRONG_HEADERS = [np.diag(signs)[[*order]] for order in permutations(range(3)) for signs in product((1, -1), repeat=3)][
+    1:
+]
 _FURTHER_VEIN_WALL_MM2, _FURTHER_VEIN_REACH_MM = 250, 25
+_BEFORE_ALL_VEINS_MM = -12
 
 
 class Unsure(Exception):
@@ -25,14 +31,15 @@ def named(limbs: Sequence[Limb], atrium: str) -> list[tuple[Part, Limb]]:
     """Give each vein and the appendage its part. A chamber from which nothing sticks out has neither."""
     if not any(limb.slenderness > _CLEAR for limb in limbs):
         return []
-    sites, shares = SITES[atrium], overlaps(limbs)
-    matches = match(limbs, sites)
+    matcher = Matcher(limbs, SITES[atrium])
+    matches, sites, shares = matcher.match(), matcher.sites, matcher.shares
     found = {index: site for site, index in zip(sites, matches.choices[0].tolist()) if index >= 0}
     if atrium == "RA":
         # Many labellings stop short of the venae cavae, and a right atrium has bumps of its own.
-        found = {i: site for i, site in found.items() if site.part in VENAE_CAVAE and limbs[i].slenderness > _CAVA}
+        vessels = (index for index in found if limbs[index].slenderness > _UNMISTAKABLE)
+        found = {index: found[index] for index in vessels if found[index].part in VENAE_CAVAE}
     else:
-        _check_left_atrium(limbs, found, matches)
+        _check_left_atrium(matcher, found, matches)
     _check_rivals(matches, found, sites, shares)
     parts = {index: site.part for index, site in found.items()}
     if atrium == "LA":
@@ -50,12 +57,16 @@ def _check_rivals(matches: Matches, found: dict[int, Site], sites: Sequence[Site
                 raise Unsure(f"what looks like its {sites[one].name} could as well be its {sites[other].name}")
 
 
-def _check_left_atrium(limbs: Sequence[Limb], found: dict[int, Site], matches: Matches) -> None:
+def _check_left_atrium(matcher: Matcher, found: dict[int, Site], matches: Matches) -> None:
     veins = [index for index, site in found.items() if site.part in PULMONARY_VEINS]
-    if len({found[index].centre[0] > 0 for index in veins if limbs[index].slenderness > 1.4}) < 2:
+    if len({found[index].centre[0] > 0 for index in veins if matcher.limbs[index].slenderness > _SURE_SIDE}) < 2:
         raise Unsure("no veins were found on one side or on both")
     if matches.misfits[0] > _WORST_MISFIT:
         raise Unsure("its limbs don't lie as pulmonary veins do")
+    # A mirrored atrium looks much like one whose left and right veins have changed places.
+    turns = _WRONG_HEADERS[: (0, 15, 47)[np.searchsorted((_USUAL_MISFIT, _ODD_MISFIT), matches.misfits[0])]]
+    if any(matcher.match(turn).scores[0] > matches.scores[0] + _CLEARLY_BETTER for turn in turns):
+        raise Unsure("it looks more like a left atrium when mirrored or turned")
 
 
 def _further(limbs: Sequence[Limb], parts: dict[int, Part], shares: np.ndarray) -> dict[int, Part]:
@@ -64,6 +75,10 @@ def _further(limbs: Sequence[Limb], parts: dict[int, Part], shares: np.ndarray) 
     for index, limb in sorted(enumerate(limbs), key=lambda pair: -pair[1].surplus_mm2):
         is_plain = limb.slenderness > _UNMISTAKABLE and limb.wall_mm2 > _FURTHER_VEIN_WALL_MM2
         if not is_plain or shares[index, [*parts, *further]].max() > 0.2:
+            continue
+        left, back, up = limb.centre
+        if left > 0 and back < _BEFORE_ALL_VEINS_MM and up > 0:
+            further[index] = Part.APPENDAGE
             continue
         distances = {other: np.linalg.norm(limbs[other].centre - limb.centre) for other in parts}
         nearest = min(distances, key=distances.__getitem__)

@@ -33,7 +33,7 @@ SITES = {
         Site("RIPV", Part.RIPV, (-32, 11, -3), (-0.7, 0.7, -0.1), (-0.75, 0.6, -0.1), 19, 13),
         Site("LIPV", Part.LIPV, (14, 15, 10), (0.75, 0.6, 0.1), (0.8, 0.55, -0.1), 17, 13),
         Site("LSPV", Part.LSPV, (9, 5, 23), (0.55, 0, 0.8), (0.75, -0.1, 0.6), 19, 13),
-        Site("appendage", Part.APPENDAGE, (20, -5, 13), (0.5, -0.25, 0.8), (0.55, -0.3, 0.7), 26, 11),
+        Site("appendage", Part.APPENDAGE, (20, -5, 13), (0.5, -0.25, 0.8), (0.55, -0.3, 0.7), 26, 12),
         Site("left trunk", Part.COMMON_TRUNK, (11, 10, 15), (0.75, 0.45, 0.4), (0.85, 0.4, 0.2), 28, 17.5, _LEFT),
         Site("right trunk", Part.COMMON_TRUNK, (-32, 4, 4), (-0.95, 0.2, 0.2), (-0.95, 0.2, 0.2), 26, 14, _RIGHT),
         Site("middle vein", Part.FURTHER_VEIN, (-36, 3, 2), (-0.95, 0, 0), (-0.95, 0, 0), 11, 4, ("right trunk",)),

@@ -9,7 +9,7 @@ from autoatria.surfaces.network import Network
 # Other labellings leave the leaflets between the chambers.
 _GAPS_MM = (1, 2, 3)
 # These are for a body of 100 mL.
-_LEAST_CONTACT_MM2, _USUAL_OPENING_MM2, _FLAT_MM = 300, 900, 2.5
+_LEAST_CONTACT_MM2, _USUAL_OPENING_MM2, _FLAT_MM = 300, 1000, 2.5
 _SAMPLED_POINTS = 2500
 
 
