@@ -82,6 +82,7 @@ _OTHERS = {
 _DOUBTS = _OF_THE_MASK | _OF_THE_PARTS | _OTHERS
 # What is worth knowing, and is no reason to doubt.
 _NOTES = {
+    "handles": "The mask of {structure} has loops, as where two veins touch. Its surface was rid of them: {count}.",
     "no_appendage": "No appendage was found in {structure}. If the mask has one, it has run together with a vein.",
     "geometry_corrected": "The scan fits {other} clearly better than its header's {header}, so it was read so.",
     "geometry_kept": "The scan fits its header's {header} clearly better than {other}, so the header stands.",

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from autoatria.datasets.case import Case
 from autoatria.datasets.labels import Labelling
+from autoatria.flags import Flag
 from autoatria.geometry.correction import Correction
 from autoatria.quality.own_masks import own_mask_flags
 from autoatria.result import Measures, Result
@@ -93,7 +94,11 @@ def _with_surfaces(result: Result) -> Result:
         name: extract_mesh(result.labels, own[0], result.grid, keeps_rings=name not in atria)
         for name, own in result.structures.items()
     }
-    return replace(result, meshes={name: mesh for name, mesh in meshes.items() if mesh})
+    found = {name: mesh for name, mesh in meshes.items() if mesh}
+    notes = [
+        Flag.of("handles", name, count=mesh.removed_handles) for name, mesh in found.items() if mesh.removed_handles
+    ]
+    return replace(result, meshes=found).with_remarks(*notes)
 
 
 def _with_measures(result: Result) -> Result:

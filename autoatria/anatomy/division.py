@@ -37,7 +37,7 @@ def with_parts(result: Result) -> Result:
             own[inside] = np.where(np.isin(given[inside], PARTS_OF[atrium]), given[inside], PARTS_OF[atrium][0])
             if stray := [str(value) for value in values_in(given) if value not in PARTS_OF[atrium]]:
                 remarks.append(Flag.of("stray_parts", name, found=", ".join(stray)))
-        elif atrium == "RA" and len(cavae) == len(VENAE_CAVAE):
+        elif atrium == "RA" and any(vein.any() for vein in cavae.values()):
             own[inside] = Part.RA_BODY
         else:
             try:

@@ -15,11 +15,14 @@ _SAMPLED_POINTS = 2500
 
 def contact(wall: Network, other: np.ndarray, grid: Grid) -> np.ndarray:
     """Find the wall's largest patch that lies against another structure's voxels."""
-    touches, padded = np.zeros(len(wall.points)), np.pad(other, 1)
+    padded, touches = np.pad(other, 1), []
     for gap_mm in _GAPS_MM:
         indices = np.rint(grid.to_indices(wall.points + gap_mm * wall.surface.normals)).astype(int) + 1
-        touches[padded[tuple(indices.clip(0, np.array(padded.shape) - 1).T)]] = 1
-    return wall.disc(wall.smoothed(touches, 2) > 0.5)
+        touches.append(padded[tuple(indices.clip(0, np.array(padded.shape) - 1).T)])
+    # A wide gap also takes in the wall around the contact, so the narrowest that finds most of it is used.
+    within = np.maximum.accumulate(touches)
+    narrowest = within[np.argmax(within.sum(axis=1) >= 0.7 * within[-1].sum())]
+    return wall.disc(wall.smoothed(narrowest.astype(float), 2) > 0.5)
 
 
 def find_valve(

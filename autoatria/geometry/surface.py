@@ -95,6 +95,8 @@ class Mesh(Surface):
     # An open mesh has these, by name: the indices of the points around each opening, and of each landmark.
     rims: Mapping[str, np.ndarray] = field(default_factory=dict)
     landmarks: Mapping[str, int] = field(default_factory=dict)
+    # How many handles the mask has that this surface was rid of.
+    removed_handles: int = 0
 
     def in_frame(self, frame: str) -> "Mesh":
         return self if frame == self.frame else replace(self.transformed(LPS_TO_RAS), frame=frame)

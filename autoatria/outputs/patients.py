@@ -15,8 +15,8 @@ from autoatria.storage import Record
 
 _COLUMNS = {
     "case": r"case(id|name)?",
-    "height": r"(body|patient)?height(in)?(c?m)?",
-    "weight": r"(body|patient)?weight(in)?(kg)?",
+    "height": r"(body|patient)?height((in)?c?m)?",
+    "weight": r"(body|patient)?weight((in)?kg)?",
     "first_name": r"(first|given|fore)name",
     "last_name": r"(last|family|sur)name",
     "patient_id": r"(patient)?id|mrn",
@@ -76,14 +76,20 @@ def _read(path: Path) -> dict[str, Patient]:
         try:
             height, weight = _height_cm(row.pop("height", "")), _number(row.pop("weight", ""), "weight", "kg", 0.3, 500)
             case = row.pop("case", "")
-            # Mosteller's formula.
-            patient = Patient(bsa_m2=(height * weight / 3600) ** 0.5 if height and weight else None, **row)
+            patient = Patient(bsa_m2=_body_surface_m2(height, weight) if height and weight else None, **row)
             if case and patients.setdefault(case, patient) != patient:
                 raise ValueError(f"{case} has another row that differs")
         except ValueError as fault:
             problems.append(UserError(path, f"in row {number}, {fault}", "Correct it."))
     raise_together(path, problems)
     return patients
+
+
+def _body_surface_m2(height_cm: float, weight_kg: float) -> float:
+    """Apply Mosteller's formula. A body mass index that nobody has shows swapped columns or other units."""
+    if not 5 < weight_kg / (height_cm / 100) ** 2 < 120:
+        raise ValueError(f"{height_cm:g} cm and {weight_kg:g} kg are no one's height and weight")
+    return float((height_cm * weight_kg / 3600) ** 0.5)
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:

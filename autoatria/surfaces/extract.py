@@ -15,19 +15,22 @@ _SMOOTHING_ITERATIONS = 40
 _PASS_BAND = 0.005
 # In voxels. Under a half, so that smoothing can't flatten a wall or a vein that is one voxel thick.
 _MAX_MOVE = 0.45
-_THICKEST_HANDLE_MM2 = 100
+# A structure that may have true rings keeps the thick ones, and keeps all if it has this many.
+_THICKEST_HANDLE_MM2, _POROUS = 100, 20
 
 
 def extract_mesh(mask: np.ndarray, label: int, grid: Grid, keeps_rings: bool = False) -> Mesh | None:
-    """Mesh the structure with this value, if the mask holds it, without handles. Thick rings may be kept."""
+    """Mesh the structure with this value, if the mask holds it, without handles. True rings may be kept."""
     inside = mask == label
     if (box := Box.bounding(inside)) is None:
         return None
     inside = shape = inside[box.slices]
-    if count_handles(inside):
+    handles = left = count_handles(inside)
+    if handles and not (keeps_rings and handles > _POROUS):
         shape = without_handles(inside, grid.spacing, _THICKEST_HANDLE_MM2 if keeps_rings else np.inf)
+        left = count_handles(shape)
     surface = _surface(shape, inside).transformed(grid.cropped(box.grown(1, 1).slices).affine)
-    return Mesh(surface.points, surface.triangles, label)
+    return Mesh(surface.points, surface.triangles, label, removed_handles=handles - left)
 
 
 def extract_surface(inside: np.ndarray, grid: Grid) -> Surface | None:

@@ -32,7 +32,7 @@ def remesh(surface: Mesh, edge_mm: float) -> Mesh:
         cause = "the structure has parts too thin for triangles so large"
         raise UserError(f"edge={edge_mm:g}", cause, "Ask for a shorter edge.")
     even = with_volume(even, volume, centre)
-    return Mesh(even.points, even.triangles, surface.label, surface.frame)
+    return Mesh(even.points, even.triangles, surface.label, surface.frame, removed_handles=surface.removed_handles)
 
 
 def _even(surface: Surface, edge_mm: float, project: Projection) -> Surface:
