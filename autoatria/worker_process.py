@@ -9,7 +9,7 @@ import sys
 import threading
 from importlib import import_module
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, BinaryIO
 
 from autoatria.errors import CommandError
 from autoatria.workers import attempt
@@ -26,11 +26,14 @@ def serve(*preload: str) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     # Whatever a library prints must not land among the answers.
     os.dup2(2, 1)
+    # On Windows, loading a library can wait for ever on a thread that is reading the standard input.
+    questions = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     if sys.platform == "linux":
         # Native code that hangs can keep the listening thread from running.
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     requests: SimpleQueue[tuple[bytes | None, bytes]] = SimpleQueue()
-    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    threading.Thread(target=_listen, args=(questions, requests), daemon=True).start()
     for module in preload:
         import_module(module)
     task: Any = None
@@ -49,10 +52,10 @@ def serve(*preload: str) -> None:
             gc.enable()
 
 
-def _listen(requests: SimpleQueue[tuple[bytes | None, bytes]]) -> None:
+def _listen(questions: BinaryIO, requests: SimpleQueue[tuple[bytes | None, bytes]]) -> None:
     """The input closes when the command ends, however it ends."""
     try:
         while True:
-            requests.put(pickle.load(sys.stdin.buffer))
+            requests.put(pickle.load(questions))
     finally:
         os._exit(0)

@@ -15,6 +15,7 @@ import torch
 from helpers import noisy_image, plain_dataset, posix_only, rows
 
 from autoatria import api
+from autoatria.commands import train
 from autoatria.errors import UserError, as_user_error
 from autoatria.geometry.box import Box
 from autoatria.geometry.resample import resample
@@ -199,6 +200,16 @@ def test_a_card_that_torch_cannot_use_is_never_chosen(machine, capsys, card, how
     for choose in (lambda: Device.choose("cuda"), lambda: gpus.auto_device(may_fall_back=False)):
         with pytest.raises(UserError, match=words):
             choose()
+
+
+def test_only_a_trial_trains_on_the_cpu_beside_a_card_that_cannot_be_used(machine, tmp_path, monkeypatch):
+    api.plan_and_preprocess(plain_dataset(tmp_path / "data"), tmp_path / "work")
+    machine((8, 0), (8, 0), is_driver_new=False)
+    with pytest.raises(UserError, match=r"driver is too old.*Set device=cpu"):
+        api.train("cascade", tmp_path / "work")
+    assert api.train("cascade", tmp_path / "work", fold=0, steps=2)
+    monkeypatch.setattr(train, "_TRIAL_STEPS", 1)
+    assert api.train("cascade", tmp_path / "work", fold=1, steps=2, device="cpu")
 
 
 def test_the_cards_that_work_are_chosen_among_others(machine):

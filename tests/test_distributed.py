@@ -6,7 +6,7 @@ import sys
 
 import pytest
 import torch
-from helpers import plain_dataset, rows
+from helpers import plain_dataset, posix_only, rows
 from safetensors.torch import load_file
 
 from autoatria import api
@@ -40,6 +40,7 @@ def weights(work):
     return load_file(work / "model/fold_0/roi.safetensors")
 
 
+@posix_only
 def test_two_ranks_make_the_update_of_one_process_on_the_joined_batch(tiny, tmp_path):
     """The V-Net's batch norm would see half a batch in each rank, so this takes the network with instance norm.
 
@@ -65,6 +66,7 @@ def test_two_ranks_make_the_update_of_one_process_on_the_joined_batch(tiny, tmp_
     assert gap(half) > 1e-3
 
 
+@posix_only
 def test_ranks_agree_on_a_time_budget(tiny):
     result = torchrun(tiny, "budget=4s", "monitor.inner_split=0.5", "epoch_steps=5")
     assert result.returncode == 0, result.stderr
@@ -72,6 +74,7 @@ def test_ranks_agree_on_a_time_budget(tiny):
     assert rows(tiny / "model/metrics.csv")
 
 
+@posix_only
 def test_a_signal_waits_for_a_checkpoint_and_the_run_resumes_to_the_same_weights(tiny, tmp_path, monkeypatch):
     whole = shutil.copytree(tiny, tmp_path / "whole")
     api.train("cascade", whole, fold=0, steps=8)
@@ -93,6 +96,7 @@ def test_a_signal_waits_for_a_checkpoint_and_the_run_resumes_to_the_same_weights
     assert all(torch.equal(weights(tiny)[name], tensor) for name, tensor in weights(whole).items())
 
 
+@posix_only
 def test_folds_and_shards_go_out_as_array_jobs_and_merge(tiny, tmp_path):
     assert len(api.train("cascade", tiny, steps=2, **LOCAL_ARRAY)) == 5
     (tmp_path / "data/images/empty.nii").touch()
@@ -101,6 +105,7 @@ def test_folds_and_shards_go_out_as_array_jobs_and_merge(tiny, tmp_path):
     assert [row["case"] for row in rows(tmp_path / "out/results.csv")] == ["c0", "c1", "c2", "c3", "c4", "empty"]
 
 
+@posix_only
 def test_slurm_where_there_is_none_is_a_clear_error(tiny, monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(UserError, match="Slurm's commands are not on this machine"):

@@ -141,6 +141,15 @@ def test_one_hot_masks(tmp_path, suffix, classes):
     assert np.array_equal(read_mask(path, choice=1).voxels, BOTH)
 
 
+def test_the_time_points_of_a_mask_are_picked_with_those_of_its_scan(data, prepare):
+    for seed in range(2):
+        save(data / f"images/{seed}.nii", np.stack([noisy_image(seed), noisy_image(seed + 5)], -1))
+        save_stack(data / f"labels/{seed}.nii", box_mask(), box_mask() * (np.arange(12) < 7))
+    with pytest.raises(UserError, match="volume=0 to volume=1"):
+        prepare()
+    assert volumes(prepare(volume=1)) == {"label_1": [round(BODY_ML * 0.8, 4)] * 2}
+
+
 def test_a_decathlon_image_with_four_axes_is_channels(data, prepare, tmp_path):
     for seed in range(2):
         save(data / f"imagesTr/c{seed}.nii.gz", np.stack([noisy_image(seed), noisy_image(seed + 5) + 1000], -1))

@@ -8,7 +8,7 @@ import time
 
 import psutil
 import pytest
-from helpers import plain_dataset, rows
+from helpers import plain_dataset, posix_only, rows
 from worker_tasks import misbehave
 
 from autoatria import api
@@ -23,6 +23,7 @@ def contents(folder):
 
 
 @pytest.mark.parametrize("count", [1, 2])
+@posix_only
 def test_a_crash_a_hang_a_kill_and_a_bug_each_cost_one_item(count):
     items = ["crash", "a", "hang", "b", "kill", "bug", "noise", "memory", "c"]
     with Workers(early=True) as workers:
@@ -43,6 +44,7 @@ def test_a_crash_a_hang_a_kill_and_a_bug_each_cost_one_item(count):
     assert not psutil.Process().children()
 
 
+@posix_only
 def test_what_would_fail_every_item_ends_the_command_and_its_workers():
     with pytest.raises(CommandError, match="disk"), Workers() as workers:
         list(workers.map(misbehave, ["hang", "fatal", "a"], 2))
@@ -59,6 +61,7 @@ def test_the_number_of_workers_follows_the_cores_the_memory_and_the_items(monkey
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGKILL", None)])
+@posix_only
 def test_no_worker_outlives_its_command(ending, tmp_path):
     script = (
         f"import sys; sys.path.append({os.fspath(__file__ + '/..')!r}); from worker_tasks import misbehave\n"

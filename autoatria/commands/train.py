@@ -1,21 +1,21 @@
 """The `train` command."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-
-import torch
 
 from autoatria import console
 from autoatria.cluster import Slurm, run_array
 from autoatria.commands.cross_validation import cross_validate, score_fold
 from autoatria.commands.spread import spread_folds
-from autoatria.errors import UserError
+from autoatria.errors import UserError, is_out_of_memory
 from autoatria.models.folder import ModelFolder
 from autoatria.models.manifest import FoldName, StageName
 from autoatria.planning.sources import DatasetFiles
 from autoatria.planning.work import Prepared, WorkFolder
 from autoatria.runtime.device import Device
+from autoatria.runtime.gpus import auto_device, usable_gpus
 from autoatria.score import Score
 from autoatria.storage import is_locked, locked
 from autoatria.training.fold import discard_fold, train_fold
@@ -24,6 +24,7 @@ from autoatria.training.stage import TrainingJob
 from autoatria.training.team import ALONE, Team, joined, local_gpu
 
 _PLAN_AGAIN = "Run plan_and_preprocess again."
+_TRIAL_S, _TRIAL_STEPS = 300, 1000
 
 
 def train_folds(what: str, work: WorkFolder, recipe: Recipe) -> list[Score]:
@@ -55,10 +56,13 @@ def train_folds(what: str, work: WorkFolder, recipe: Recipe) -> list[Score]:
 
 
 def _devices(recipe: Recipe) -> list[str]:
-    if recipe.device not in (["auto"], ["cuda"]):
+    if recipe.slurm.enabled or recipe.device not in (["auto"], ["cuda"]):
         return recipe.device
-    every_gpu = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    return [own] if (own := local_gpu()) else every_gpu or recipe.device
+    if gpus := [own] if (own := local_gpu()) else usable_gpus():
+        return gpus
+    # A CPU in place of a GPU that should have worked would train a far worse model, which only a trial can afford.
+    is_trial = (recipe.budget or math.inf) <= _TRIAL_S or (recipe.steps or math.inf) <= _TRIAL_STEPS
+    return [auto_device(may_fall_back=is_trial)] if recipe.device == ["auto"] else recipe.device
 
 
 def _train_here(job: TrainingJob, folds: list[FoldName], stages: list[StageName]) -> None:
@@ -71,24 +75,16 @@ def _train_here(job: TrainingJob, folds: list[FoldName], stages: list[StageName]
     if recipe.overwrite:
         _discard(work, folds, stages, team)
     for fold in folds:
-        with _claim(work, fold, team), _tuning_kernels():
+        with _claim(work, fold, team), job.device.training():
             team.by_lead(partial(_check_plan, work, job.prepared))
             try:
                 train_fold(job, fold, stages)
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 remedy = "Free the device, or set a smaller batch_size or roi.width with overwrite=true."
                 raise UserError(job.device, "its memory ran out", remedy) from error
             team.by_lead(partial(score_fold, job, fold))
-
-
-@contextmanager
-def _tuning_kernels() -> Iterator[None]:
-    """Let cuDNN time its algorithms, and give the calling program its own setting back afterwards."""
-    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.benchmark = before
 
 
 def _discard(work: WorkFolder, folds: list[FoldName], stages: list[StageName], team: Team) -> None:

@@ -74,7 +74,7 @@ def _examine(
 
 
 def _cache_case(case: Case, key: str, settings: PlannerSettings, labelling: Labelling, cache: Cache) -> CasePrint:
-    files = MaskFiles.read(case, labelling.segments)
+    files = MaskFiles.read(case, labelling.segments, settings.volume)
     scan = files.scan(settings)
     drawn = files.laid_on(scan)
     mask = np.array(labelling.apply(drawn, case.masks[-1].path), order="C")

@@ -31,7 +31,7 @@ from autoatria.training.recipe import Recipe, StageRecipe
 from autoatria.training.sampler import Sampler
 from autoatria.training.team import ALONE, Team
 
-_DEFAULT_BUDGET_S = {"cpu": 600.0, "cuda": 1200.0}
+_DEFAULT_BUDGET_S = {"cpu": 600.0, "mps": 600.0, "cuda": 1200.0}
 # Only a long stage earns back the time that compiling takes.
 _COMPILE_SECONDS, _COMPILE_STEPS = 300, 20_000
 
