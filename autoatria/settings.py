@@ -1,6 +1,7 @@
 """Settings from words, keywords and YAML presets, checked against a schema."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterator, Mapping
 from importlib import resources
@@ -91,7 +92,7 @@ def preset_layers(kind: str, choice: str | PathLike[str], depth: int = 0) -> lis
     folder = resources.files(f"autoatria.{kind}s")
     shipped = {file.name[:-5]: Path(str(file)) for file in folder.iterdir() if file.name.endswith(".yaml")}
     path = shipped.get(str(choice).lower(), Path(choice))
-    if not path.is_file() or depth > _MAX_BASES:
+    if not os.path.isfile(path) or depth > _MAX_BASES:  # noqa: PTH113
         remedy = f"Use one of {', '.join(sorted(shipped))}, or the path of a YAML file."
         raise UserError(f"{kind}={choice}", f"there is no such {kind}, or it is its own base", remedy)
     layer = merged(read_mapping(path))

@@ -336,6 +336,13 @@ def test_a_label_volume_is_never_a_scan_whatever_its_name(tmp_path, name, compre
     refusal(tmp_path / "one" / name, "it is a mask, not a scan", find_scans)
 
 
+@pytest.mark.workers
+def test_a_worker_tells_the_masks_that_itk_has_to_read(tmp_path):
+    save(tmp_path / "a.nrrd", IMAGE)
+    save(tmp_path / "b.nrrd", BOTH)
+    assert [case.name for case in find_scans(tmp_path).cases] == ["a"]
+
+
 def test_masks_are_told_from_scans_by_their_flatness():
     image, mask, _ = make_phantom(0, (3, 3, 3))
     bytes_ = np.rint(np.interp(image, (image.min(), image.max()), (0, 255)))

@@ -242,6 +242,16 @@ def test_a_header_that_claims_a_huge_volume_is_refused_without_allocating(tmp_pa
     tracemalloc.stop()
 
 
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [("a.mha", "NDims = 3", "NDims = -1"), ("a.mha", "1 1.5 2", "1e308 1.5 2"), ("a.nrrd", "(1,0,0)", "(1,0,inf)")],
+)
+def test_a_header_that_itk_would_crash_or_hang_on_is_refused(tmp_path, name, good, bad):
+    path = save(tmp_path / name, IMAGE)
+    path.write_bytes(path.read_bytes().replace(good.encode(), bad.encode(), 1))
+    refusal(path, "no usable")
+
+
 def test_nearly_whole_labels_are_rounded_and_soft_ones_refused(tmp_path):
     assert np.array_equal(read_mask(save(tmp_path / "a.nii", box_mask() * 0.9999)).voxels, box_mask())
     assert read_mask(save(tmp_path / "b.nii", box_mask(550).astype(np.float32))).voxels.max() == 550

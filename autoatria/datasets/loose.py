@@ -20,8 +20,8 @@ from autoatria.datasets.unique_names import uniquely_named
 from autoatria.errors import UserError, condensed, some_of
 from autoatria.io import dicom
 from autoatria.io.dicom_header import is_dicom
-from autoatria.io.files import SUFFIXES, files_in_zip, stem, volume_suffix, walk, with_data_file, with_header
-from autoatria.io.label_volumes import labels_in
+from autoatria.io.files import SUFFIXES, exists, files_in_zip, stem, volume_suffix, walk, with_data_file, with_header
+from autoatria.io.label_volumes import masks_among
 from autoatria.io.reader import ScanSource, Step, count_volumes, mask_error, why_no_scan
 from autoatria.io.sniffing import wrong_name
 from autoatria.ownership import holds_cases
@@ -43,7 +43,7 @@ def find_scans(root: Path, channels: int = 1) -> Dataset:
     named = [(_challenge_case(path, of_mask=False) or stem(path), path) for path in sorted({*volumes} - {*masks})]
     _join_channels(found, named, channels)
     # A later channel may well be a mask, as a prior.
-    labels = {case.first_file for case in found.cases if _holds_labels(case.first_file)}
+    labels = _label_volumes([case.first_file for case in found.cases])
     if root in labels:
         raise mask_error(root)
     found.cases = [case for case in found.cases if case.first_file not in labels]
@@ -83,7 +83,7 @@ def find_masks(root: Path) -> Dataset:
 def _files(
     root: Path, skipped_names: tuple[str, ...], found: Dataset, skipped_paths: Collection[Path] = ()
 ) -> list[Path]:
-    if not root.exists():
+    if not exists(root):
         raise UserError(root, "no such file or folder", "Check the path.")
     if not root.is_dir():
         return [root]
@@ -111,11 +111,11 @@ def _unzipped(archive: Path, found: Dataset) -> list[Path]:
         return []
 
 
-def _holds_labels(path: Path) -> bool:
+def _label_volumes(paths: list[Path]) -> set[Path]:
     """An empty volume is a mask only if it is named so. Otherwise it is a scan that has gone wrong."""
-    labels = labels_in(path)
-    is_named = re.search(rf"(^|[-_. ])({MASK_WORDS})([-_. ]|$)", f"{path.parent.name} {stem(path)}", re.IGNORECASE)
-    return labels is not None and bool(is_named or labels.min() < labels.max())
+    is_named = re.compile(rf"(^|[-_. ])({MASK_WORDS})([-_. ]|$)", re.IGNORECASE).search
+    masks = masks_among(paths).items()
+    return {path for path, is_empty in masks if not is_empty or is_named(f"{path.parent.name} {stem(path)}")}
 
 
 def _challenge_case(path: Path, of_mask: bool) -> str | None:

@@ -105,21 +105,22 @@ def with_data_file(path: Path) -> tuple[Path, ...]:
         return (path,)
     named = re.search(r"^(?:data ?file:|ElementDataFile *=) *(\S.*?)\s*$", text_header(path), re.MULTILINE)
     data = path.parent / named[1] if named else path
-    return (path, data) if data != path and _exists(data) else (path,)
+    return (path, data) if data != path and exists(data) else (path,)
 
 
 def with_header(path: Path) -> Path:
     """Give the `.hdr` beside an `.img`, and any other path as it is."""
     is_data = path.name.lower().endswith((".img", ".img.gz"))
-    return header if is_data and _exists(header := _twin(path, "hdr")) else path
+    return header if is_data and exists(header := _twin(path, "hdr")) else path
 
 
 def _twin(path: Path, kind: str) -> Path:
     """Find the other file of a NIfTI or Analyze pair. Either may be compressed, or in capitals."""
     base = re.sub(r"(hdr|img)(\.gz)?$", "", path.name, flags=re.IGNORECASE)
     names = [path.with_name(base + ending) for own in (kind, f"{kind}.gz") for ending in (own, own.upper())]
-    return next(filter(_exists, names), names[0])
+    return next(filter(exists, names), names[0])
 
 
-def _exists(path: Path) -> bool:
+def exists(path: Path) -> bool:
+    """Look in zips too, and raise nothing for a name that the system refuses."""
     return is_member(path) or os.path.exists(path)  # noqa: PTH110

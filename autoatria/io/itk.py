@@ -20,6 +20,7 @@ from autoatria.zips import on_disk
 # By how the unit's name starts.
 _MILLIMETRES_PER_UNIT = {r"mm|milli|\?|$": 1.0, "cm|centi": 10.0, "[uµμ]m|micro": 0.001, "m$|met": 1000.0}
 _UNIT = r'(?:(?:space )?units:[^"\n]*(?:"" *)?"|DistanceUnits *= *)([^"\s]*)'
+_GEOMETRY = r"^[ \t]*(?:space directions|spacings|Element(?:Spacing|Size)|TransformMatrix|Orientation|Rotation)\b.*"
 _SPACING = r"space directions:.*\d|spacings:.*\d|Element(Spacing|Size) *="
 # ITK writes a file with a fourth axis in a space that it does not name.
 _ORIENTATION = r"space: *(right|left|[RL][AP]S)|space dimension: *4|(TransformMatrix|Orientation|Rotation) *="
@@ -54,6 +55,7 @@ def count_volumes(path: Path) -> int:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[sitk.ImageFileReader]:
+    _check_numbers(path)
     reader = sitk.ImageFileReader()
     reader.SetImageIO("NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
     with blaming_file(path, "NRRD or MetaImage"), on_disk(with_data_file(path)) as readable:
@@ -64,6 +66,17 @@ def _opened(path: Path) -> Iterator[sitk.ImageFileReader]:
         if len(size) + (components > 1) > 4:
             raise UserError(path, "it has five axes", "Save one 3D volume from it.")
         yield reader
+
+
+def _check_numbers(path: Path) -> None:
+    """Refuse the headers on which ITK crashes, or never finishes inverting the matrix."""
+    header = text_header(path)
+    if re.search(r"NDims(?![ \t]*=[ \t]*[1-9]\s)", header):
+        raise UserError(path, "its header has no usable number of axes", "Export it again.")
+    for line in re.findall(_GEOMETRY, header, re.IGNORECASE | re.MULTILINE):
+        # NRRD's spacings have nan for an axis that is not in space.
+        if re.search(r"inf|e\+?0*[1-9]\d|(?<![\d.])\d{30}|^(?!spacings).*nan", line, re.IGNORECASE):
+            raise UserError(path, "its header has no usable voxel size", "Export it again.")
 
 
 def _unpacked(image: Image, millimetres: float = 1) -> tuple[np.ndarray, Grid]:

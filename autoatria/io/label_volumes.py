@@ -1,6 +1,7 @@
 """Telling a label volume from a scan by its voxels, whatever its name and place."""
 
 import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from autoatria.errors import UserError, blaming_file
 from autoatria.io.files import NIFTI_SUFFIXES, check_is_file, text_header, volume_suffix, with_data_file
 from autoatria.io.reader import MAX_LABELS, read_mask
 from autoatria.io.sniffing import GZIP
+from autoatria.workers import Workers
 from autoatria.zips import open_file
 
 _SAMPLE_VOXELS, _ENOUGH_VOXELS = 30_000, 500
@@ -42,16 +44,31 @@ def are_labels(voxels: np.ndarray) -> bool:
     return True
 
 
-def labels_in(path: Path) -> np.ndarray | None:
-    """Give a file's labels, or None if it is a scan or can't be read. A scan costs a millisecond, and no library."""
-    with suppress(UserError):
-        if not is_noisy(path) and are_labels(labels := read_mask(path, choice=0).voxels):
-            return labels
-    return None
+def masks_among(paths: Iterable[Path]) -> dict[Path, bool]:
+    """Find the volume files that hold labels, and whether each is empty. A scan costs a millisecond and no library."""
+    suspects = [path for path in paths if not is_noisy(path)]
+    # ITK can crash on a damaged file, so only a worker may run it.
+    count = int(any(volume_suffix(path) not in NIFTI_SUFFIXES for path in suspects))
+    with Workers() as workers:
+        answers = dict(workers.map(_is_empty_mask, suspects, count))
+    return {path: answer for at, path in enumerate(suspects) if isinstance(answer := answers[at], bool)}
+
+
+def _is_empty_mask(path: Path) -> bool | None:
+    """Give None for what is no mask."""
+    labels = read_mask(path, choice=0).voxels
+    return bool(labels.min() == labels.max()) if are_labels(labels) else None
 
 
 def is_noisy(path: Path) -> bool:
-    """Tell whether any stretch of a file's voxels compresses as poorly as a scan's do."""
+    """Tell whether any stretch of a file's voxels compresses as poorly as a scan's, or can't be read."""
+    with suppress(UserError):
+        # A header, or a short rest, compresses poorly too.
+        return any(len(zlib.compress(chunk, 1)) > _NOISY_SHARE * len(chunk) + 1024 for chunk in _chunks(path))
+    return True
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
     check_is_file(data := with_data_file(path)[-1])
     has_text = data == path and volume_suffix(path) not in NIFTI_SUFFIXES
     with blaming_file(data, "data"), open_file(data) as file:
@@ -61,9 +78,5 @@ def is_noisy(path: Path) -> bool:
         is_packed = waiting.startswith((GZIP, b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"))
         unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
         while waiting and not unpacker.eof:
-            chunk = unpacker.decompress(waiting, _CHUNK_BYTES) if is_packed else waiting
-            # A header, or a short rest, compresses poorly too.
-            if len(zlib.compress(chunk, 1)) > _NOISY_SHARE * len(chunk) + 1024:
-                return True
+            yield unpacker.decompress(waiting, _CHUNK_BYTES) if is_packed else waiting
             waiting = unpacker.unconsumed_tail or file.read(_CHUNK_BYTES)
-    return False

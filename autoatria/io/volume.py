@@ -47,12 +47,14 @@ def check_size(subject: object, shape: Sequence[int]) -> None:
     if math.prod(map(int, shape)) > MAX_VOXELS or max(shape[:3], default=0) > MAX_SIDE:
         cause = f"its {size} voxels are past the limit of {MAX_VOXELS:,}, or {MAX_SIDE} along one axis"
         raise UserError(subject, cause, "Crop it, or export it again if the header is damaged.")
+    if min(shape, default=0) < 1:
+        raise UserError(subject, f"its header gives it no voxels ({size})", "Export it again.")
     if len(shape) < 3 or min(shape[:3]) < 2:
         raise UserError(subject, f"it is one slice ({size}), not a volume", "Give the whole 3D scan.")
 
 
 def check_grid(subject: object, grid: Grid) -> None:
-    if not np.isfinite(grid.affine).all() or grid.spacing.min() <= 0:
+    if not np.isfinite(grid.affine).all() or not 1e-4 < grid.spacing.min() <= grid.spacing.max() < 1e9:
         raise UserError(subject, "its header has no usable voxel size", "Export it again.")
     if grid.shear > MAX_SHEAR:
         cause = f"its axes are sheared by {np.degrees(np.arcsin(min(grid.shear, 1))):.1f}°"

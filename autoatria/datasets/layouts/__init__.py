@@ -9,6 +9,7 @@ from autoatria.datasets.label_names import name_values
 from autoatria.datasets.layouts import table
 from autoatria.datasets.layouts.structure_files import number_structures
 from autoatria.errors import UserError
+from autoatria.io.files import exists
 
 # Modules of this package and their functions, in the order in which they are tried.
 LAYOUTS = (
@@ -35,7 +36,7 @@ def recognise(root: Path) -> Dataset | None:
 
 
 def find_dataset(root: Path) -> Dataset:
-    if not root.exists():
+    if not exists(root):
         raise UserError(root, "no such folder", "Give the dataset's folder with -i.")
     dataset = recognise(root)
     if dataset is None or not (dataset.cases or dataset.problems):

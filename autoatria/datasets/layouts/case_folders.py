@@ -4,13 +4,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from autoatria.datasets.case import Case, Dataset
-from autoatria.datasets.layouts.plain import MASK_FOLDERS, is_mask_format
+from autoatria.datasets.layouts.plain import MASK_FOLDERS
 from autoatria.datasets.layouts.structure_files import structure_files, structure_in
 from autoatria.errors import UserError, some_of
 from autoatria.io import dicom
 from autoatria.io.dicom_header import is_dicom
+from autoatria.io.dicom_masks import is_dicom_mask
 from autoatria.io.files import entries, is_folder, stem, volume_suffix, walk
-from autoatria.io.label_volumes import is_noisy, labels_in
+from autoatria.io.label_volumes import is_noisy, masks_among
 from autoatria.io.reader import ScanSource
 from autoatria.ownership import holds_cases
 
@@ -23,9 +24,12 @@ def folder_for_each_case(root: Path) -> Dataset | None:
     # Folders of masks alone are given up before any is read in full.
     if not any(_may_be_scan(path) for files in folders.values() for path in files):
         return None
+    volumes = {path for files in folders.values() for path in files if volume_suffix(path)}
+    labels = {path for path in volumes if _is_among_masks(path, root)}
+    labels.update(masks_among(volumes - labels))
     for folder, files in folders.items():
         try:
-            dataset.cases += filter(None, [_case(folder, files)])
+            dataset.cases += filter(None, [_case(folder, files, labels)])
         except UserError as error:
             dataset.problems.append(error)
     return dataset if dataset.cases and len(dataset.cases) >= len(dataset.problems) else None
@@ -37,10 +41,10 @@ def _may_be_scan(path: Path) -> bool:
     return False
 
 
-def _case(folder: Path, files: list[Path]) -> Case | None:
+def _case(folder: Path, files: list[Path], labels: set[Path]) -> Case | None:
     series, _ = dicom.find_series(path for path in files if not volume_suffix(path) and is_dicom(path))
     slices = {file for own in series for file in own.files}
-    masks = [path for path in files if path not in slices and is_mask_format(path) and _is_mask(path, folder)]
+    masks = [path for path in files if path in labels or (path not in slices and is_dicom_mask(path))]
     scans: list[ScanSource] = [path for path in files if volume_suffix(path) and path not in masks]
     scans += [own for own in series if own.is_volume]
     if not (scans or masks):
@@ -57,6 +61,6 @@ def _case(folder: Path, files: list[Path]) -> Case | None:
     return Case(folder.name, (scans[0],), structure_files(named))
 
 
-def _is_mask(path: Path, folder: Path) -> bool:
-    is_placed = any(part.lower() in map(str.lower, MASK_FOLDERS) for part in path.relative_to(folder).parent.parts)
-    return is_placed or not volume_suffix(path) or labels_in(path) is not None
+def _is_among_masks(path: Path, root: Path) -> bool:
+    """Tell whether it lies in a folder such as `segmentations` inside its case's."""
+    return any(part.lower() in map(str.lower, MASK_FOLDERS) for part in path.relative_to(root).parent.parts[1:])
