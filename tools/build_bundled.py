@@ -3,7 +3,7 @@
 python tools/build_bundled.py HEART HVSMR MAPS SCRATCH --budgets 20m,35m,45m
 
 HEART is the Decathlon's Task02_Heart. HVSMR is HVSMR-2.0's scans with their labels. MAPS holds whole-heart label maps
-with HVSMR's values, named hvsmr_patN and toronto_N. Heart labels only the left atrium, so from the third round on, the
+with HVSMR's values, named hvsmr_patN and toronto_N. Heart labels only the left atrium, so from the fourth round on, the
 model so far labels the other structures in Heart's training scans. Run it again with more budgets to add rounds.
 """
 
@@ -34,6 +34,11 @@ HELD_OUT_CHILDREN = ["pat22", "pat25", "pat28", "pat55"]
 # The other children with two atria, each on its usual side. The ventricles of the last four have swapped places.
 CHILDREN = ["pat44", "pat46", "pat4", "pat36", "pat41", "pat42"]
 USUAL_HEARTS = [0, 1, 2, 3, 5, 6, 7, 8, 10, 11, 12, 13, 14, 15, 17, 18, 19, 23, 26, 27, 29, 34, 51, 53]
+# At the first rates, weight decay and the noise of small batches undo much of what a round starts with.
+GENTLER = [
+    f"optimiser.{setting}"
+    for setting in ("muon_rate=0.008", "learning_rate=0.003", "weight_decay=0.02", "fixed_norms=0.5")
+]
 
 
 def autoatria(*arguments):
@@ -92,7 +97,7 @@ def main():
     options, earlier = parser.parse_args(), None
     for number, budget in enumerate(options.budgets, 1):
         folder = options.scratch / f"round_{number}"
-        work, labelled = WorkFolder(folder / "work"), folder / "model_labelled" if number > 2 else None
+        work, labelled = WorkFolder(folder / "work"), folder / "model_labelled" if number > 3 else None
         if not work.model.exists():
             folder.mkdir(parents=True, exist_ok=True)
             if labelled:
@@ -101,7 +106,7 @@ def main():
             autoatria("plan_and_preprocess", "-i", folder / "datasets.yaml", "-w", work.root, "planner=bundled")
             hold_out(work)
         if not work.report.exists():
-            start = [f"from={earlier.root}"] if earlier else []
+            start = [f"from={earlier.root}", *(GENTLER if number > 2 else ())] if earlier else []
             settings = ["trainer=bundled", "fold=0", f"budget={budget}", f"seed={number}", *start]
             autoatria("train", "cascade", "-w", work.root, *settings)
         earlier = work

@@ -1,17 +1,18 @@
 # The recipe of the bundled model: mostly painted scans, of hearts of every size.
 
-locator_share: 0.1
+locator_share: 0.06
 coarsen: 1
 batch_size: 2
 loss_every: 7
 augmentation:
   scaling: 0.18
-  other_sizes: 0.5
-  other_scanners: 0.5
+  other_sizes: 0.45
+  other_scanners: 0.4
 painting:
-  share: 0.5
+  share: 0.4
   patchy_walls: 0.1
-  over_scans: 0.35
+  over_scans: 0.25
+  noise: [0, 0.05]
 
 roi:
   width: 24

@@ -44,6 +44,7 @@ optimiser:
   weight_decay: 0.05
   warm_up: 0.03         # share of the run
   decay: 0.7            # the last share of the run, over which the rates fall to zero
+  fixed_norms: 0        # the last share of the run, in which batch norms keep their statistics, as in prediction
 
 augmentation:
   rotation: 15        # degrees about each axis
@@ -77,8 +78,8 @@ painting:                 # of masks without scans. Brightness 1 is bright blood
   noise: [0, 0.1]
   styles:                 # other kinds of scan, each with its chance and what differs from the above
     lge:                  # thin walls are at least as bright as blood; muscle and fat are nulled
-      chance: 0.45
-      look: {inside: [0.8, 1], wall: [0.85, 1.3], wall_mm: [1.4, 2.4]}
+      chance: 0.35
+      look: {inside: [0.8, 1], wall: [0.95, 1.35], wall_mm: [1.4, 2.4]}
       inset_mm: [0.8, 1.4]
       structures:
         LV: {wall: [0.1, 0.6]}
@@ -91,7 +92,7 @@ painting:                 # of masks without scans. Brightness 1 is bright blood
       tones: [[0.05, 0.15], [0.1, 0.3], [0.15, 0.5], [0.5, 0.9], [0.8, 1]]
       texture: [0.02, 0.1]
       blur_mm: [0.3, 0.9]
-      noise: [0.02, 0.09]
+      noise: [0.05, 0.11]
     ct:                   # air is 0, so all tissue lies close to contrast-filled blood
       chance: 0.12
       look: {inside: [0.9, 1], wall: [0.72, 0.8], wall_mm: [1, 2.5]}

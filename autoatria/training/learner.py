@@ -31,6 +31,7 @@ class Learner:
         self.optimisers = build_optimisers(self.network, recipe.optimiser, device)
         self.scaler = torch.GradScaler("cuda" if device.is_gpu else "cpu", enabled=device.dtype == torch.float16)
         self.forward: Callable[[Tensor], Tensor] = team.share(self.network)
+        self.are_norms_fixed = False
         self._enter_training()
 
     def step(self, images: Tensor, targets: Tensor, rate: float) -> Tensor:
@@ -78,6 +79,12 @@ class Learner:
         self.network.zero_grad()
         self.network.load_state_dict(before)
 
+    def fix_norms(self) -> None:
+        """Stop normalising by each batch. Two unlike samples give statistics that prediction never has."""
+        if not self.are_norms_fixed:
+            self.are_norms_fixed = True
+            self._enter_training()
+
     def _labelled(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         return without_unlabelled(logits, targets) if self.is_partial else (logits, targets)
 
@@ -86,6 +93,7 @@ class Learner:
         for module in self.network.modules():
             # A frozen normalisation keeps its statistics too.
             is_frozen = any(not weights.requires_grad for weights in module.parameters(recurse=False))
+            is_frozen |= self.are_norms_fixed and isinstance(module, nn.BatchNorm3d)
             if is_frozen or (isinstance(module, nn.Dropout3d) and not self.recipe.dropout):
                 module.eval()
 

@@ -50,6 +50,8 @@ class Loop:
         with console.progress(self.title, progress) as report, Interrupts() as interrupts:
             while not steps or (progress < 1 and not verdict.stop):
                 rate = verdict.rate * rate_factor(min((progress - setting_up) / (1 - setting_up), 1), recipe.optimiser)
+                if recipe.optimiser.fixed_norms and progress >= 1 - recipe.optimiser.fixed_norms:
+                    self.learner.fix_norms()
                 self.recent.append(self.learner.step(*self.sampler.batch(steps), rate))
                 steps += 1
                 # Ranks go by one clock, or their rates and their last steps would differ.

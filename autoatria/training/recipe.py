@@ -54,6 +54,7 @@ class OptimiserRecipe(Record):
     weight_decay: NonNegativeFloat
     warm_up: Fraction
     decay: Fraction
+    fixed_norms: Fraction
 
 
 class Augmentation(Record):
