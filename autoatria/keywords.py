@@ -89,6 +89,7 @@ class OptimiserRecipeKeywords(TypedDict, total=False):
     weight_decay: float
     warm_up: float
     decay: float
+    fixed_norms: float
 
 
 class AugmentationKeywords(TypedDict, total=False):
@@ -307,16 +308,21 @@ class PredictKeywords(TypedDict, total=False):
     workers: int | None
     timeout: float | str | None
     formats: (
-        Sequence[Literal["vtp", "vtk", "stl", "ply", "obj", "carp"]]
-        | Literal["vtp", "vtk", "stl", "ply", "obj", "carp"]
+        Sequence[Literal["vtp", "vtk", "stl", "ply", "obj", "carp", "carto", "ensite"]]
+        | Literal["vtp", "vtk", "stl", "ply", "obj", "carp", "carto", "ensite"]
         | str
     )
+    patients: str | PathLike[str] | None
+    patient: str | None
     overwrite: bool
     edge: float | None
+    open: bool
+    vein_length: float
     frame: Literal["lps", "ras"]
     fibrosis: Literal["force"] | bool
     fibrosis_rule: Literal["mean", "max"]
     fibrosis_thresholds: Sequence[float] | float | str
+    fibrosis_deviations: Sequence[float] | float | str
     device: str
     precision: Literal["auto", "float32", "bfloat16", "float16"]
     runtime: Literal["auto", "onnx", "torch"]
@@ -333,10 +339,13 @@ class PredictKeywords(TypedDict, total=False):
 
 class ModelKeywords(TypedDict, total=False):
     edge: float | None
+    open: bool
+    vein_length: float
     frame: Literal["lps", "ras"]
     fibrosis: Literal["force"] | bool
     fibrosis_rule: Literal["mean", "max"]
     fibrosis_thresholds: Sequence[float] | float | str
+    fibrosis_deviations: Sequence[float] | float | str
     device: str
     precision: Literal["auto", "float32", "bfloat16", "float16"]
     runtime: Literal["auto", "onnx", "torch"]
@@ -353,16 +362,21 @@ class MeshKeywords(TypedDict, total=False):
     workers: int | None
     timeout: float | str | None
     formats: (
-        Sequence[Literal["vtp", "vtk", "stl", "ply", "obj", "carp"]]
-        | Literal["vtp", "vtk", "stl", "ply", "obj", "carp"]
+        Sequence[Literal["vtp", "vtk", "stl", "ply", "obj", "carp", "carto", "ensite"]]
+        | Literal["vtp", "vtk", "stl", "ply", "obj", "carp", "carto", "ensite"]
         | str
     )
+    patients: str | PathLike[str] | None
+    patient: str | None
     overwrite: bool
     edge: float | None
+    open: bool
+    vein_length: float
     frame: Literal["lps", "ras"]
     fibrosis: Literal["force"] | bool
     fibrosis_rule: Literal["mean", "max"]
     fibrosis_thresholds: Sequence[float] | float | str
+    fibrosis_deviations: Sequence[float] | float | str
     spacing: Sequence[float] | str | None
     orientation: str | None
     volume: int | None
@@ -371,10 +385,13 @@ class MeshKeywords(TypedDict, total=False):
 
 class MaskKeywords(TypedDict, total=False):
     edge: float | None
+    open: bool
+    vein_length: float
     frame: Literal["lps", "ras"]
     fibrosis: Literal["force"] | bool
     fibrosis_rule: Literal["mean", "max"]
     fibrosis_thresholds: Sequence[float] | float | str
+    fibrosis_deviations: Sequence[float] | float | str
     spacing: Sequence[float] | str | None
     orientation: str | None
     volume: int | None
@@ -406,4 +423,6 @@ class ViewKeywords(TypedDict, total=False):
     volume: int | None
     labels: str | int | Sequence[str | int] | Mapping[str, int | str | Sequence[int | str]] | None
     case: str | None
+    fibrosis: Literal["force"] | bool | None
+    fibrosis_rule: Literal["mean", "max"]
     overwrite: bool
