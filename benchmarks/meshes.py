@@ -10,6 +10,7 @@ import numpy as np
 from common import paths, save
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
+from sheets import count_pieces
 
 from autoatria.datasets.labels import Labelling
 from autoatria.datasets.layouts import find_dataset
@@ -45,6 +46,20 @@ def worst(rows):
     return {"meshes": len(rows), "worst": {key: round(float(max(row[key] for row in rows)), 4) for key in rows[0]}}
 
 
+def handles(datasets):
+    """Count the masks that have a handle, and the surfaces that keep one."""
+    rows = []
+    for dataset in map(find_dataset, datasets):
+        for case in dataset.cases:
+            scan, mask = load_labelled(case.without_scan(), InputSettings(), Labelling.of(dataset, None))
+            start = time.process_time()
+            mesh = extract_mesh(mask > 0, 1, scan.grid)
+            left = count_pieces(mesh) - (len(mesh.points) - len(mesh.triangles) // 2) // 2
+            rows.append((mesh.removed_handles > 0, left > 0, time.process_time() - start))
+    had, kept, seconds = zip(*rows)
+    return {"masks": len(rows), "with_one": sum(had), "kept_one": sum(kept), "most_seconds": round(max(seconds), 2)}
+
+
 def main():
     parser = paths(__doc__)
     parser.add_argument("datasets", type=Path, nargs="+")
@@ -60,13 +75,21 @@ def main():
                 surface = extract_mesh(inside, 1, grid)
                 plain.append(fit(surface, inside, grid))
             for edge in EDGES_MM if number < REMESHED else ():
-                start = time.monotonic()
+                start = time.process_time()
                 result = remesh(surface, edge)
                 even[edge].append(
-                    {"seconds": time.monotonic() - start, **fit(result, inside, grid), **evenness(result, edge)}
+                    {"seconds": time.process_time() - start, **fit(result, inside, grid), **evenness(result, edge)}
                 )
     remeshed = {f"edge={edge}": worst(rows) for edge, rows in even.items()}
-    save("meshes", {"datasets": [path.name for path in datasets], "default": worst(plain), **remeshed})
+    save(
+        "meshes",
+        {
+            "handles": handles(datasets),
+            "datasets": [path.name for path in datasets],
+            "default": worst(plain),
+            **remeshed,
+        },
+    )
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def _owners(inside: np.ndarray, outline: Outline, limbs: list[Limb]) -> np.ndarr
     is_open = ~outline.solid
     owners, is_near = np.zeros(len(wall.points), np.uint8), np.zeros(len(wall.points), bool)
     for number, limb in enumerate(limbs, 1):
-        owners[patch := wall.disc(limb.patch)] = number
+        owners[patch := wall.filled(limb.patch)] = number
         is_near |= patch & wall.dilated(~patch, _NEAR_OSTIUM)
         indices = outline.grid.to_indices(wall.points[patch])
         low, high = indices.min(axis=0).astype(int), indices.max(axis=0).astype(int)

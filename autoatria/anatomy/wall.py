@@ -116,7 +116,7 @@ def _branches(network: Network, parts: np.ndarray, atrium: str, centre: np.ndarr
         for number in own if may_repeat else own[:1]:
             if areas[number] < _SMALLEST_BRANCH_MM2:
                 break
-            patch = network.disc(numbers == number)
+            patch = network.filled(numbers == number)
             rim, name = network.rim(patch), part.name.lower()
             if part == Part.COMMON_TRUNK:
                 name = f"{_side(part, rim, centre)}_trunk"

@@ -1,14 +1,13 @@
 """What a user says of each case's patient: height and weight, and the identity for a mapping system."""
 
-import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from autoatria import console
-from autoatria.errors import UserError, blaming_file, raise_together
+from autoatria.datasets.spreadsheets import is_unknown, plain_title, readings_of
+from autoatria.errors import UserError, raise_together, some_of
 from autoatria.io.files import stem
 from autoatria.result import Result
 from autoatria.storage import Record
@@ -21,7 +20,6 @@ _COLUMNS = {
     "last_name": r"(last|family|sur)name",
     "patient_id": r"(patient)?id|mrn",
 }
-_UNKNOWN = re.compile(r"#?n/?a|nan|none|null|unknown|[-?.]*", re.IGNORECASE)
 _EXAMPLE = "Give a CSV file with the columns case, height_cm and weight_kg, or case, first_name, last_name and id."
 
 
@@ -47,7 +45,7 @@ def patients_of(cases: Sequence[str], table: Path | None, identity: str | None) 
     keys = {case: case if case in rows else _same_name(case, rows) for case in cases}
     patients = {case: rows.get(key, Patient()) for case, key in keys.items()}
     if table and (unlisted := [case for case, key in keys.items() if key not in rows]):
-        console.warn(f"{table.name} has no row for {', '.join(unlisted[:5])}.")
+        console.warn(f"{table.name} has no row for {some_of(unlisted)}.")
     if not identity:
         return patients
     names = [name.strip() for name in identity.split("," if "," in identity else None)]
@@ -94,10 +92,7 @@ def _body_surface_m2(height_cm: float, weight_kg: float) -> float:
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """Give each row's number and its known cells, whatever the separator and wherever the header stands."""
-    with blaming_file(path, "UTF-8 CSV", "Save it as 'CSV UTF-8'."):
-        text = path.read_text(encoding="utf-8-sig")
-        tables = [list(csv.reader(io.StringIO(text), delimiter=own, skipinitialspace=True)) for own in ",;\t|"]
-    for rows, start in ((table, at) for table in tables for at in range(len(table))):
+    for rows, start in ((table, at) for table in readings_of(path) for at in range(len(table))):
         kinds = [_kind(title) for title in rows[start]]
         known = [kind for kind in kinds if kind]
         if "case" not in known or len(known) < 2:
@@ -107,7 +102,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         for number, row in enumerate(rows[start + 1 :], start + 2):
             if any(row[len(kinds) :]):
                 raise UserError(path, f"row {number} has more cells than the header", "Write 1.8, not 1,8.")
-            cells = {kind: cell.strip() for kind, cell in zip(kinds, row) if kind}
+            cells = {kind: cell for kind, cell in zip(kinds, row) if kind}
             if row != rows[start]:
                 yield number, cells
         return
@@ -115,8 +110,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _kind(title: str) -> str | None:
-    plain = re.sub(r"[\W_]", "", title.lower())
-    return next((kind for kind, pattern in _COLUMNS.items() if re.fullmatch(pattern, plain)), None)
+    return next((kind for kind, pattern in _COLUMNS.items() if re.fullmatch(pattern, plain_title(title))), None)
 
 
 def _height_cm(cell: str) -> float | None:
@@ -126,7 +120,7 @@ def _height_cm(cell: str) -> float | None:
 
 
 def _number(cell: str, name: str, unit: str, least: float, most: float) -> float | None:
-    if _UNKNOWN.fullmatch(cell):
+    if is_unknown(cell):
         return None
     digits = re.fullmatch(rf"(\d+[.,]?\d*)\s*(?:{unit})?", cell, re.IGNORECASE)
     if not (digits and least <= (value := float(digits[1].replace(",", "."))) <= most):

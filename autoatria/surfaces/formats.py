@@ -97,7 +97,7 @@ def _named(name: str, values: np.ndarray, kind: type = np.float32) -> Any:
 
 
 def _write_obj(path: Path, mesh: Mesh) -> None:
-    with path.open("w") as file:
+    with path.open("w", encoding="ascii", newline="\n") as file:
         np.savetxt(file, mesh.points, "v %.5f %.5f %.5f", header=_title(mesh.frame))
         np.savetxt(file, mesh.triangles + 1, "f %d %d %d")
 

@@ -73,7 +73,10 @@ class Network:
 
     def disc(self, patch: np.ndarray) -> np.ndarray:
         """Keep a patch's largest piece, and fill its holes."""
-        patch = self.largest_piece(patch)
+        return self.filled(self.largest_piece(patch))
+
+    def filled(self, patch: np.ndarray) -> np.ndarray:
+        """Fill the holes of a patch that is one piece."""
         numbers = self.pieces(patch)
         is_beside = np.bincount(numbers, self.dilated(patch) & ~patch) > 0
         is_beside[np.argmax(np.bincount(numbers, self.surface.point_areas) * is_beside)] = False

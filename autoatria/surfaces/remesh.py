@@ -4,7 +4,7 @@ import numpy as np
 
 from autoatria.errors import UserError
 from autoatria.geometry.surface import Mesh, Surface
-from autoatria.surfaces.edits import collapsed, flipped, quartered, split
+from autoatria.surfaces.edits import Edges, collapsed, flipped, quartered, split
 from autoatria.surfaces.extract import with_volume
 from autoatria.surfaces.relaxation import Projection, relaxed
 
@@ -37,14 +37,25 @@ def remesh(surface: Mesh, edge_mm: float) -> Mesh:
 
 def _even(surface: Surface, edge_mm: float, project: Projection) -> Surface:
     """Split long edges, collapse short ones, flip, and spread the points, as Botsch and Kobbelt do."""
-    wanted, aim_mm = surface.areas.sum() / (_AREA_A_POINT * edge_mm**2), edge_mm
     for _ in range(_ROUNDS):
-        for edit, limit in ((collapsed, 0.72 * aim_mm), (split, 1.4 * aim_mm)):
+        for edit, limit in ((collapsed, 0.72 * edge_mm), (split, 1.4 * edge_mm)):
             count = np.inf
             while abs(len(surface.points) / count - 1) > 0.04:
                 count, surface = len(surface.points), edit(surface, limit)
-        surface = project(relaxed(flipped(relaxed(flipped(surface)))))
-        aim_mm *= np.clip(len(surface.points) / wanted, 0.8, 1.25) ** 0.5
+        surface = _with_mean_edge(relaxed(flipped(surface)), edge_mm)
+        surface = project(relaxed(flipped(surface)))
     for _ in range(3):
         surface = relaxed(flipped(surface))
     return project(surface)
+
+
+def _with_mean_edge(surface: Surface, edge_mm: float) -> Surface:
+    """Split the longest edges, or collapse the shortest, as many as bring the mean to this length."""
+    lengths = Edges.of(surface).lengths(surface.points)
+    # There are three edges to a point.
+    share = np.clip(((lengths.mean() / edge_mm) ** 2 - 1) / 3, -0.1, 0.1)
+    return (
+        split(surface, np.quantile(lengths, 1 - share))
+        if share > 0
+        else collapsed(surface, np.quantile(lengths, -share))
+    )
