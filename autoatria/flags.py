@@ -38,13 +38,14 @@ _OF_THE_PARTS = {
     ),
     "veins_missing": "No {missing} was found in {structure}: check the veins' names, and correct the parts if need be.",
     "narrow_trunk": "The {trunk} of {structure} is no wider than one vein: check whether the mask lacks the other.",
+    "stray_limb": "{structure} has a limb that is no vein or appendage, and counts as body: check for a leak in the mask.",
     "vein_count": "{structure} has {veins} pulmonary veins, where three to six are usual: check its parts.",
     "stray_parts": "The parts of {structure} hold {found}, which are none of its own and count as body: correct them.",
     "not_opened": "{structure} has no open mesh, since {cause}: check its parts, or try another edge=.",
     "no_atrium": "There is no open mesh, since no structure is named as an atrium: name it, as in labels=LA:1.",
     "not_lge": (
-        "The wall of {structure} is dark against the blood, with no sign of late enhancement: its fibrosis figures "
-        "mean nothing unless this is an LGE scan."
+        "The wall of {structure} is dark against the blood, so its fibrosis figures mean nothing: check that the scan "
+        "is LGE, and that the mask stops at the wall."
     ),
 }
 # Its file, its geometry and the later steps give the others.

@@ -99,11 +99,11 @@ def names(root):
 def misread(result):
     """Say what becomes of the names if a header has the axes in each of the 47 wrong ways."""
     inside, grid = result.labels > 0, result.grid
-    true = divided(inside, grid, "LA")
+    true, _ = divided(inside, grid, "LA")
     for turn in (turn for turn in Turn.every() if turn.orientation != "LPS"):
         turned = turn.apply(true)
         try:
-            parts = divided(turned > 0, Grid.of(turned.shape, turn.apply_to_grid(grid).spacing, np.eye(3)), "LA")
+            parts, _ = divided(turned > 0, Grid.of(turned.shape, turn.apply_to_grid(grid).spacing, np.eye(3)), "LA")
             yield "the same names" if np.mean((parts == turned)[turned > 1]) > 0.8 else "other names"
         except Unsure:
             yield "no names"
@@ -174,7 +174,7 @@ def moved(inside, grid, turn, spacing, random):
 def body_and_names(inside, grid):
     """Give the body's volume, and the centre of each part that has a name."""
     try:
-        parts = divided(inside, grid, "LA")
+        parts, _ = divided(inside, grid, "LA")
     except Unsure:
         return np.nan, {}
     centre = np.argwhere(inside).mean(axis=0)

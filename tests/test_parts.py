@@ -81,6 +81,13 @@ def test_other_anatomies(tubes, veins, remarks, ostium):
     assert ostium in (result.measures["LA"].ostia or [None])
 
 
+def test_a_leak_is_no_vein():
+    true, grid = atrium((*USUAL, Tube(Part.LA_BODY, (-0.2, 0, -1), 6)))
+    result = described(true, grid)
+    assert_parts_are(result, true)
+    assert (result.measures["LA"].veins, codes(result)) == (4, ["stray_limb"])
+
+
 def test_a_middle_vein_leaves_the_others_their_names():
     right = RSPV._replace(direction=(-0.8, -0.1, 0.6)), RIPV._replace(direction=(-0.7, 0.5, -0.5))
     true, grid = atrium((*right, Tube(Part.FURTHER_VEIN, (-1, 0.15, 0), 3.5), LSPV, LIPV, APPENDAGE))

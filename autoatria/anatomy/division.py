@@ -41,7 +41,9 @@ def with_parts(result: Result) -> Result:
             own[inside] = Part.RA_BODY
         else:
             try:
-                own[inside] = divided(inside, result.grid.cropped(box.slices), atrium)[inside]
+                found, has_stray_limb = divided(inside, result.grid.cropped(box.slices), atrium)
+                own[inside] = found[inside]
+                remarks += [Flag.of("stray_limb", name)] if has_stray_limb else []
             except Unsure as doubt:
                 remarks.append(Flag.of("parts_unsure", name, cause=str(doubt)))
     for part, inside in cavae.items():
@@ -49,14 +51,14 @@ def with_parts(result: Result) -> Result:
     return replace(result, parts=parts).with_remarks(*remarks)
 
 
-def divided(inside: np.ndarray, grid: Grid, atrium: str) -> np.ndarray:
-    """Give each voxel of an LA or RA its part, or raise `Unsure`."""
+def divided(inside: np.ndarray, grid: Grid, atrium: str) -> tuple[np.ndarray, bool]:
+    """Give each voxel of an LA or RA its part, and tell whether a limb was left to the body. Or raise `Unsure`."""
     if (outline := outline_of(inside, grid)) is None:
         raise Unsure("it has no solid body")
     limbs, body = named(find_limbs(outline.wall), atrium), PARTS_OF[atrium][0]
     parts = np.zeros(inside.shape, np.uint8)
     parts[inside] = np.array([body, *(part for part, _ in limbs)])[_owners(inside, outline, [own for _, own in limbs])]
-    return _tidied(parts, body)
+    return _tidied(parts, body), any(part == body for part, _ in limbs)
 
 
 def _owners(inside: np.ndarray, outline: Outline, limbs: list[Limb]) -> np.ndarray:

@@ -19,7 +19,7 @@ _EROSION_MM = 3
 # The noise floor is what a rule finds this far inside the wall, where there is only blood.
 _NOISE_DEPTH_MM = 7
 # In LGE, a quarter of the wall's inner edge is as bright as the blood, or a good share of the wall is far brighter.
-_INNER_EDGE_MM, _LGE_EDGE_RATIO, _ENHANCED_RATIO, _ENHANCED_SHARE = 1.5, 0.98, 1.2, 0.1
+_INNER_EDGE_MM, _LGE_EDGE_RATIO, _ENHANCED_RATIO, _ENHANCED_SHARE = 1.5, 0.99, 1.2, 0.1
 
 
 @dataclass(frozen=True)

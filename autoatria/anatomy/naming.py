@@ -8,7 +8,7 @@ import numpy as np
 from autoatria.anatomy.limbs import Limb
 from autoatria.anatomy.matching import Matcher, Matches
 from autoatria.anatomy.sites import SITES, Site
-from autoatria.parts import PART_NAMES, PULMONARY_VEINS, VENAE_CAVAE, Part
+from autoatria.parts import PULMONARY_VEINS, VENAE_CAVAE, Part
 
 # From this slenderness on, a limb shows that its side has veins; is no mere bump; is surely a vessel.
 _SURE_SIDE, _CLEAR, _UNMISTAKABLE = 1.4, 1.7, 2.5
@@ -16,10 +16,10 @@ _USUAL_MISFIT, _ODD_MISFIT, _WORST_MISFIT = 0.45, 1, 1.6
 # In log odds. Another naming that comes this close to the best one casts doubt on it.
 _CLOSE, _CLEARLY_BETTER = 1, 5
 # The 47 ways in which a header can have its axes wrong. The first 15 keep the left–right axis, and mislead the most.
-_WRONG_HEADERS = [np.diag(signs)[[*order]] for order in permutations(range(3)) for signs in product((1, -1), repeat=3)][
-    1:
-]
-_FURTHER_VEIN_WALL_MM2, _FURTHER_VEIN_REACH_MM = 250, 25
+_SIGNS = list(product((1, -1), repeat=3))
+_, *_WRONG_HEADERS = (np.diag(signs)[[*order]] for order in permutations(range(3)) for signs in _SIGNS)
+# A further vein has at least this much wall, is at most this wide, and lies this near to another.
+_FURTHER_WALL_MM2, _FURTHER_WIDTH_MM, _FURTHER_REACH_MM = 250, 22, 25
 _BEFORE_ALL_VEINS_MM = -12
 
 
@@ -28,7 +28,7 @@ class Unsure(Exception):
 
 
 def named(limbs: Sequence[Limb], atrium: str) -> list[tuple[Part, Limb]]:
-    """Give each vein and the appendage its part. A chamber from which nothing sticks out has neither."""
+    """Give each vein and the appendage its part. A left atrium's limb that can be neither is listed as body."""
     if not any(limb.slenderness > _CLEAR for limb in limbs):
         return []
     matcher = Matcher(limbs, SITES[atrium])
@@ -48,13 +48,18 @@ def named(limbs: Sequence[Limb], atrium: str) -> list[tuple[Part, Limb]]:
 
 
 def _check_rivals(matches: Matches, found: dict[int, Site], sites: Sequence[Site], shares: np.ndarray) -> None:
-    """Refuse if a limb could as well have another name. A trunk and its two branches are both right."""
+    """Refuse if a limb could as well have another name.
+
+    A trunk and its two branches are both right. A side's only vein is flagged later, unless it is as wide as a trunk.
+    """
     best = matches.choices[0]
     for rival in matches.choices[matches.scores > matches.scores[0] - _CLOSE]:
         meets = (shares[best][:, rival] > 0.5) & (best >= 0)[:, None] & (rival >= 0)
         for one, other in np.argwhere(meets & (meets.sum(axis=0) == 1) & (meets.sum(axis=1) == 1)[:, None]):
-            if one != other and best[one] in found:
-                raise Unsure(f"what looks like its {sites[one].name} could as well be its {sites[other].name}")
+            first, second = sites[one], sites[other]
+            is_only_vein = first.name in second.in_place_of or second.name in first.in_place_of
+            if first != second and best[one] in found and not is_only_vein:
+                raise Unsure(f"what looks like its {first.name} could as well be its {second.name}")
 
 
 def _check_left_atrium(matcher: Matcher, found: dict[int, Site], matches: Matches) -> None:
@@ -73,16 +78,16 @@ def _further(limbs: Sequence[Limb], parts: dict[int, Part], shares: np.ndarray) 
     """Name the limbs that no site took: further veins, and further lobes of the appendage."""
     further: dict[int, Part] = {}
     for index, limb in sorted(enumerate(limbs), key=lambda pair: -pair[1].surplus_mm2):
-        is_plain = limb.slenderness > _UNMISTAKABLE and limb.wall_mm2 > _FURTHER_VEIN_WALL_MM2
+        is_plain = limb.slenderness > _UNMISTAKABLE and limb.wall_mm2 > _FURTHER_WALL_MM2
         if not is_plain or shares[index, [*parts, *further]].max() > 0.2:
             continue
         left, back, up = limb.centre
-        if left > 0 and back < _BEFORE_ALL_VEINS_MM and up > 0:
+        distance, nearest = min(
+            (np.linalg.norm(limbs[other].centre - limb.centre), own) for other, own in parts.items()
+        )
+        is_near = distance < _FURTHER_REACH_MM
+        if (is_near and nearest == Part.APPENDAGE) or (left > 0 and back < _BEFORE_ALL_VEINS_MM and up > 0):
             further[index] = Part.APPENDAGE
-            continue
-        distances = {other: np.linalg.norm(limbs[other].centre - limb.centre) for other in parts}
-        nearest = min(distances, key=distances.__getitem__)
-        if distances[nearest] > _FURTHER_VEIN_REACH_MM:
-            raise Unsure(f"it has a limb that is far from any vein, nearest to the {PART_NAMES[parts[nearest]]}")
-        further[index] = Part.APPENDAGE if parts[nearest] == Part.APPENDAGE else Part.FURTHER_VEIN
+        else:
+            further[index] = Part.FURTHER_VEIN if is_near and limb.width_mm < _FURTHER_WIDTH_MM else Part.LA_BODY
     return further
