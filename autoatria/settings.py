@@ -98,7 +98,7 @@ def preset_layers(kind: str, choice: str | PathLike[str], depth: int = 0) -> lis
     layer = merged(read_mapping(path))
     if path == shipped["default"]:
         return [layer]
-    base = str(layer.pop("base", "default"))
+    base = str(layer.pop("base", None) or "default")
     return [*preset_layers(kind, base if base.lower() in shipped else path.parent / base, depth + 1), layer]
 
 

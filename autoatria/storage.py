@@ -110,7 +110,7 @@ class _UniqueKeyLoader(yaml.SafeLoader):
 def read_mapping(path: Path) -> dict[str, Any]:
     """Read a JSON or YAML file of keys and values."""
     is_json = path.suffix.lower() == ".json"
-    with blaming_file(path, "JSON" if is_json else "YAML", "Correct it in a text editor."):
+    with blaming_file(path, "JSON" if is_json else "YAML", "Correct it in a text editor, and save it as UTF-8."):
         content = path.read_bytes()
         mapping = json.loads(content) if is_json else yaml.load(content, _UniqueKeyLoader)
     if not isinstance(mapping, dict):

@@ -289,6 +289,32 @@ def test_a_real_part_beside_its_magnitude_is_the_users_choice(tmp_path):
         read_image(tmp_path)
 
 
+@pytest.mark.parametrize("echoes", [(2, 5), (2, 2)])
+def test_an_enhanced_file_is_parted_and_stacked_like_a_series(tmp_path, echoes):
+    def item(**tags):
+        own = pydicom.Dataset()
+        own.update(tags)
+        return [own]
+
+    frames = [(n, k) for n in range(2) for k in np.random.default_rng(0).permutation(12)]
+    (file,) = item(SOPClassUID=uid.EnhancedMRImageStorage, SOPInstanceUID="1.2", Modality="MR")
+    file.SharedFunctionalGroupsSequence = item(
+        PlaneOrientationSequence=item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0]),
+        PixelMeasuresSequence=item(PixelSpacing=[1.5, 1]),
+    )
+    file.PerFrameFunctionalGroupsSequence = [
+        item(
+            PlanePositionSequence=item(ImagePositionPatient=GRID.to_patient((0, 0, k)).tolist()),
+            MREchoSequence=item(EffectiveEchoTime=echoes[n]),
+        )[0]
+        for n, k in frames
+    ]
+    file.set_pixel_data(np.array([noisy_image(n)[:, :, k].T for n, k in frames]), "MONOCHROME2", 16)
+    file.save_as(tmp_path / "a.dcm", enforce_file_format=True)
+    for n in range(2):
+        assert_equal_in_patient_space(read_image(tmp_path / "a.dcm", n), noisy_image(n))
+
+
 def test_monochrome1_is_turned_the_right_way_up(tmp_path):
     assert_equal_in_patient_space(
         read_image(write_series(tmp_path, 4095 - IMAGE, PhotometricInterpretation="MONOCHROME1"))

@@ -119,7 +119,7 @@ def test_bids_finds_each_masks_scan_its_names_and_its_patient(data, prepare, cap
         save(data / "derivatives/manual" / folder / f"{name}_dseg.nii.gz", BOTH)
         save(data / "derivatives/denoised" / folder / f"{name}_desc-clean_T1w.nii.gz", noisy_image(seed))
     save(data / "sub-3/anat/sub-3_T1w.nii", noisy_image(9))
-    (data / "derivatives/manual/dseg.tsv").write_text("index\tname\n0\tbackground\n1\tLA\n2\tRA\n")
+    (data / "derivatives/manual/dseg.tsv").write_text("Index\tName\r\n0\tbackground\r\n\t\r\n1.0\tLA\r\n2\tRA \r\n")
     prepared = prepare()
     assert (len(names(prepared)), prepared.plan.names) == (3, {1: "LA", 2: "RA"})
     assert together(prepared, "sub-1_ses-1_T1w", "sub-1_ses-2_T1w")

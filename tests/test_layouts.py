@@ -167,6 +167,13 @@ def test_case_tables_as_people_save_them_keep_a_patient_in_one_fold(data, prepar
     assert together(prepared, "c0", "c4")
 
 
+def test_many_problems_of_one_kind_are_one_line(data, prepare):
+    for mask in [*(plain_dataset(data, 14) / "labels").iterdir()]:
+        mask.unlink()
+    with pytest.raises(UserError, match=r"c0.nii.gz: it has no mask.*The same goes for c1.nii.gz.* and 3 others. Add"):
+        prepare()
+
+
 def test_every_problem_is_reported_at_once(data, prepare):
     plain_dataset(data, 6)
     (data / "labels/c0.nii.gz").unlink()

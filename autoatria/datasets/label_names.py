@@ -1,12 +1,12 @@
 """Names for a mask's values from a file beside it: ITK-SNAP's label descriptions, or a BIDS `dseg.tsv`."""
 
-import csv
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from autoatria.datasets.case import Dataset
 from autoatria.datasets.labels import default_name
+from autoatria.datasets.spreadsheets import plain_title, readings_of
 from autoatria.errors import UserError, blaming_file
 from autoatria.io.files import entries, is_folder
 from autoatria.io.sniffing import start_of
@@ -46,20 +46,26 @@ def name_values(dataset: Dataset, root: Path) -> None:
 
 def _descriptions(folders: Iterable[Path]) -> Iterator[tuple[Path, dict[int, str]]]:
     for path in (path for folder in folders for path in entries(folder)):
-        is_table = path.name.lower().endswith("dseg.tsv")
-        if not (is_table or path.suffix.lower() in (".txt", ".label")) or not path.is_file():
-            continue
-        if path.stat().st_size > _MAX_BYTES or not (is_table or _is_from_snap(path)):
-            continue
-        with blaming_file(path, "UTF-8 list of labels", "Save it as UTF-8, with a number and a name for each label."):
-            text = path.read_text(encoding="utf-8-sig")
-            if is_table:
-                pairs = [(row["index"], row["name"]) for row in csv.DictReader(text.splitlines(), delimiter="\t")]
-            else:
-                pairs = re.findall(_SNAP_LINE, text, re.MULTILINE)
-            names = {int(value): name.strip() for value, name in pairs if 0 < int(value) < 2**31}
-        yield path, names
+        is_table, is_text = path.name.lower().endswith("dseg.tsv"), path.suffix.lower() in (".txt", ".label")
+        if (is_table or is_text) and path.is_file() and path.stat().st_size <= _MAX_BYTES:
+            pairs = _table_rows(path) if is_table else _snap_rows(path)
+            if names := {int(value): name.strip() for value, name in pairs if int(value)}:
+                yield path, names
 
 
-def _is_from_snap(path: Path) -> bool:
-    return bool(re.search(_SNAP_LINE, start_of(path).decode("utf-8-sig", "replace"), re.MULTILINE))
+def _table_rows(path: Path) -> list[tuple[str, str]]:
+    for rows in readings_of(path):
+        for number, titles in enumerate([*map(plain_title, row)] for row in rows):
+            if {"index", "name"} <= {*titles}:
+                cells = [dict(zip(titles, row)) for row in rows[number + 1 :]]
+                pairs = [(own.get("index", "").removesuffix(".0"), own.get("name", "")) for own in cells]
+                # A mask's value that a spoiled row leaves without a name is refused when the mask is read.
+                return [(value, name) for value, name in pairs if re.fullmatch(r"\d{1,9}", value)]
+    raise UserError(path, "it has no header row with 'index' and 'name'", "Add one, or delete the file.")
+
+
+def _snap_rows(path: Path) -> list[tuple[str, str]]:
+    if not re.search(_SNAP_LINE, start_of(path).decode("utf-8-sig", "replace"), re.MULTILINE):
+        return []
+    with blaming_file(path, "UTF-8 text", "Save it as UTF-8."):
+        return re.findall(_SNAP_LINE, path.read_text(encoding="utf-8-sig"), re.MULTILINE)

@@ -8,7 +8,7 @@ from pathlib import Path
 from autoatria.errors import UserError, blaming_file
 
 _SEPARATORS = ",;\t|"
-_UNKNOWN = re.compile(r"#(n/a|name\?|null!|ref!|value!)|#?n/?a|nan|none|null|unknown|[-?.]*", re.IGNORECASE)
+_UNKNOWN = re.compile(r"#(n/a|name\?|null!|ref!|value!|div/0!|num!)|#?n/?a|nan|none|null|unknown|[-?.]*", re.IGNORECASE)
 
 
 def readings_of(path: Path) -> list[list[list[str]]]:
@@ -18,7 +18,12 @@ def readings_of(path: Path) -> list[list[list[str]]]:
         if not text.strip():
             raise UserError(path, "the table is empty", "Export it again, or delete it.")
         readers = [csv.reader(io.StringIO(text), delimiter=own, skipinitialspace=True) for own in _SEPARATORS]
-        return [[[cell.strip() for cell in row] for row in reader] for reader in readers]
+        return [[[_tidied(cell) for cell in row] for row in reader] for reader in readers]
+
+
+def _tidied(cell: str) -> str:
+    """Exports of fixed width pad with NUL."""
+    return cell.strip().strip("\0 ")
 
 
 def plain_title(cell: str) -> str:

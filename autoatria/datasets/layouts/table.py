@@ -46,7 +46,7 @@ def case_table(root: Path) -> Dataset | None:
         if dataset := _read(root):
             return dataset
         remedy = "Give a dataset's folder, or a CSV file with those columns."
-        raise UserError(root, "it has no header row with 'image' and 'label'", remedy)
+        raise UserError(root, "it has no cases under a header row with 'image' and 'label'", remedy)
     found = [dataset for path in tables_in(root) if (dataset := _read(path))]
     if len(found) > 1:
         names = ", ".join(dataset.manifests[0].name for dataset in found)
@@ -87,7 +87,8 @@ def _dataset(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -
     titled = named_first + named_last * (not columns["label"])
     filled = {index for index in columns["label"] if any(row[index] for _, row in rows)}
     filled |= {index for index in titled if any(_exists(path, row[index]) for _, row in rows)}
-    columns["label"] = sorted(filled) or columns["label"][:1]
+    # Structures are numbered in the order of their titles, so moving a column changes nothing.
+    columns["label"] = sorted(filled, key=lambda at: (plain_title(header[at]), at)) or columns["label"][:1]
     if not columns["label"]:
         return None
     if len(columns["case"]) > 1:
@@ -111,7 +112,7 @@ def _dataset(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -
             unknown += [number] if columns["patient"] and not patient else []
             name = "".join(row[index] for index in columns["case"] if not is_unknown(row[index]))
             files = {index: _file(path, cell) for index, cell in masks.items()}
-            listed.append(_Row(name, tuple(_file(path, cell) for cell in images), files, patient))
+            listed.append(_Row(" ".join(name.split()), tuple(_file(path, cell) for cell in images), files, patient))
     structures = {index: _structure(header[index], index, listed) for index in columns["label"]}
     if len({name.casefold() for name in structures.values()}) < len(structures):
         remedy = "Name each for its structure, as in label_LA and label_RA."
