@@ -137,6 +137,7 @@ SPOILED = {"SeriesInstanceUID": "1.2.3", "SOPInstanceUID": "1.2.3", "InstanceNum
         ("b", GRID, 12, {}),
         ("b", GRID, 9, {}),
         ("b", moved(z=1), 12, {}),
+        ("b", moved(z=0.001), 12, {"InstanceNumber": 1, "EchoTime": 2}),
         ("b", moved(z=60), 12, {}),
         ("b", moved(7, 3, 5), 12, {"InstanceNumber": 1}),
         ("a", moved(7, 3, 5), 12, {}),

@@ -52,7 +52,9 @@ def read_surface(stem, file_format):
         return Surface(np.loadtxt(points[1:]) / 1000, np.loadtxt(elements[1:], int, usecols=(1, 2, 3)))
     if file_format == "vtk":
         assert path.read_text().startswith("# vtk DataFile Version 4.2")
-        points, polygons = (part.split()[2:] for part in path.read_text().split("CELL_DATA")[0].split("POINTS")[1].split("POLYGONS"))
+        points, polygons = (
+            part.split()[2:] for part in path.read_text().split("CELL_DATA")[0].split("POINTS")[1].split("POLYGONS")
+        )
         return Surface(np.array(points, float).reshape(-1, 3), np.array(polygons, int).reshape(-1, 4)[:, 1:])
     if file_format == "vtp":
         points, triangles = read_vtp_array(path, "Points", "<f4"), read_vtp_array(path, "connectivity", "<i8")

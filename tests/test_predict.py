@@ -230,7 +230,7 @@ def test_users_names_stay_text(tmp_path, capsys):
 
 def test_public_files_are_each_segmented_or_refused_by_name(formats, trained, tmp_path):
     outcome = api.predict(formats, tmp_path, trained)
-    assert len(outcome.done) >= 12
+    assert len(outcome.done) == 10
     refused = sorted(str(failure.subject).removeprefix(f"{formats}/").split(" (")[0] for failure in outcome.failures)
     assert refused == [
         "dicom/two_volumes.dcm",

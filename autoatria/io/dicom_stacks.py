@@ -15,6 +15,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 MIN_SLICES = 3
 AXES_TOLERANCE = 2e-3
+SAME_PLACE_MM = 0.02
 # How far a slice's corner may lie to the side of its neighbour's.
 _SIDEWAYS_MM = 0.3
 # Scouts, and reference pictures beside a volume, have fewer slices than this in any one plane.
@@ -108,7 +109,8 @@ def _belong_together(stack: list[Slice], line: list[Slice]) -> bool:
     if not is_in_line:
         # Slabs that are shifted or tilted against each other are refused together, and not segmented one by one.
         return gap > 0 and not _numbers_clash(stack, line)
-    if positions(stack) == positions(line):
+    # With the same ends, each is a whole scan, if perhaps the same one in another form.
+    if np.abs([ours[0] - theirs[0], ours[-1] - theirs[-1]]).max() < SAME_PLACE_MM and len(ours) > 1:
         return False
     known = {(piece.position, piece.variant): piece for piece in stack}
     if repeats := [(known[key], piece) for piece in line if (key := (piece.position, piece.variant)) in known]:

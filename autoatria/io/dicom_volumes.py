@@ -12,13 +12,12 @@ from autoatria.geometry.grid import Grid
 from autoatria.io.dicom import Series
 from autoatria.io.dicom_header import VARIANTS, Slice
 from autoatria.io.dicom_pixels import decoded
-from autoatria.io.dicom_stacks import AXES_TOLERANCE, MIN_SLICES, grouped, positions
+from autoatria.io.dicom_stacks import AXES_TOLERANCE, MIN_SLICES, SAME_PLACE_MM, grouped, positions
 from autoatria.io.volume import Volume, check_size, colour_error, pick_volume
 
 # Each slice's position -> its place in the stack.
 Places = Mapping[tuple[float, ...], int]
 
-_SAME_PLACE_MM = 0.02
 _EXPORT = "Export the whole 3D series again."
 _MOST_LISTED = 12
 
@@ -52,7 +51,7 @@ def _places(series: Series) -> Places:
     if not same_spacing or any(piece.size != first.size for piece in slices):
         raise UserError(series, "its slices differ in size", _EXPORT)
     ordered = sorted(positions(slices), key=lambda position: np.dot(position, first.normal))
-    numbers = np.cumsum([0, *(np.diff(np.dot(ordered, first.normal)) > _SAME_PLACE_MM)]).tolist()
+    numbers = np.cumsum([0, *(np.diff(np.dot(ordered, first.normal)) > SAME_PLACE_MM)]).tolist()
     check_size(series, (*first.size, numbers[-1] + 1))
     return dict(zip(ordered, numbers))
 
@@ -140,7 +139,7 @@ def _stack(series: Series, slices: list[Slice]) -> tuple[list[Slice], Grid]:
     slices = sorted(slices, key=lambda piece: np.dot(piece.position, first.normal))
     corners = np.array([piece.position for piece in slices])
     gaps = np.diff(corners @ first.normal)
-    if gaps.min() <= _SAME_PLACE_MM:
+    if gaps.min() <= SAME_PLACE_MM:
         cause = "several different images lie at one position, and no tag tells them apart"
         raise UserError(series, cause, "Put each scan in a folder of its own, or export the series again.")
     regular = np.linspace(corners[0], corners[-1], len(slices))
