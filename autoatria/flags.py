@@ -38,7 +38,7 @@ _OF_THE_PARTS = {
     ),
     "veins_missing": "No {missing} was found in {structure}: check the veins' names, and correct the parts if need be.",
     "narrow_trunk": "The {trunk} of {structure} is no wider than one vein: check whether the mask lacks the other.",
-    "stray_limb": "{structure} has a limb that is no vein or appendage, and counts as body: check for a leak in the mask.",
+    "stray_limb": "{structure} has a limb that is no vein or appendage, and counts as body: look for a leak there.",
     "vein_count": "{structure} has {veins} pulmonary veins, where three to six are usual: check its parts.",
     "stray_parts": "The parts of {structure} hold {found}, which are none of its own and count as body: correct them.",
     "not_opened": "{structure} has no open mesh, since {cause}: check its parts, or try another edge=.",

@@ -39,7 +39,7 @@ def test_a_sheet_has_smooth_rims_at_the_set_length(edge, length):
         rim = sheet.points[sheet.rims[tube.part.name.lower()]]
         along = rim @ unit(tube.direction)
         assert along.mean() - np.sqrt(25**2 - tube.radius**2) == pytest.approx(length, abs=1.5)
-        assert np.ptp(along) < 2
+        assert np.ptp(along) < 1 + (edge or 1)
         assert np.sqrt((rim**2).sum(axis=1) - along**2).mean() == pytest.approx(tube.radius, abs=0.3)
     assert rim_turns(sheet).max() < 20 * (edge or 1.5)
     if edge:

@@ -38,12 +38,13 @@ def named(limbs: Sequence[Limb], atrium: str) -> list[tuple[Part, Limb]]:
         # Many labellings stop short of the venae cavae, and a right atrium has bumps of its own.
         vessels = (index for index in found if limbs[index].slenderness > _UNMISTAKABLE)
         found = {index: found[index] for index in vessels if found[index].part in VENAE_CAVAE}
-    else:
-        _check_left_atrium(matcher, found, matches)
     _check_rivals(matches, found, sites, shares)
     parts = {index: site.part for index, site in found.items()}
     if atrium == "LA":
-        parts |= _further(limbs, parts, shares)
+        _check_sides(limbs, found)
+        further = _further(limbs, parts, shares)
+        _check_pose(matcher, matches, has_further=bool(further))
+        parts |= further
     return [(part, limbs[index]) for index, part in parts.items()]
 
 
@@ -62,14 +63,19 @@ def _check_rivals(matches: Matches, found: dict[int, Site], sites: Sequence[Site
                 raise Unsure(f"what looks like its {first.name} could as well be its {second.name}")
 
 
-def _check_left_atrium(matcher: Matcher, found: dict[int, Site], matches: Matches) -> None:
+def _check_sides(limbs: Sequence[Limb], found: dict[int, Site]) -> None:
     veins = [index for index, site in found.items() if site.part in PULMONARY_VEINS]
-    if len({found[index].centre[0] > 0 for index in veins if matcher.limbs[index].slenderness > _SURE_SIDE}) < 2:
+    if len({found[index].centre[0] > 0 for index in veins if limbs[index].slenderness > _SURE_SIDE}) < 2:
         raise Unsure("no veins were found on one side or on both")
-    if matches.misfits[0] > _WORST_MISFIT:
+
+
+def _check_pose(matcher: Matcher, matches: Matches, has_further: bool) -> None:
+    """A mirrored atrium looks much like one whose veins have changed places. An odd one is tried in more ways."""
+    if (misfit := matches.misfits[0]) > _WORST_MISFIT:
         raise Unsure("its limbs don't lie as pulmonary veins do")
-    # A mirrored atrium looks much like one whose left and right veins have changed places.
-    turns = _WRONG_HEADERS[: (0, 15, 47)[np.searchsorted((_USUAL_MISFIT, _ODD_MISFIT), matches.misfits[0])]]
+    turns = (
+        _WRONG_HEADERS if misfit > _ODD_MISFIT else _WRONG_HEADERS[:15] if misfit > _USUAL_MISFIT or has_further else []
+    )
     if any(matcher.match(turn).scores[0] > matches.scores[0] + _CLEARLY_BETTER for turn in turns):
         raise Unsure("it looks more like a left atrium when mirrored or turned")
 
