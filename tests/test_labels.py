@@ -346,8 +346,9 @@ def test_a_worker_tells_the_masks_that_itk_has_to_read(tmp_path):
 def test_masks_are_told_from_scans_by_their_flatness():
     image, mask, _ = make_phantom(0, (3, 3, 3))
     bytes_ = np.rint(np.interp(image, (image.min(), image.max()), (0, 255)))
-    atlas = np.arange(1, 217).reshape(6, 6, 6).repeat(5, 0).repeat(5, 1).repeat(5, 2)
-    assert all(map(are_labels, (mask, atlas, np.pad(atlas, 60))))
+    atlas = np.kron(np.arange(1, 65).reshape(4, 4, 4), np.ones((8, 8, 8), np.uint8))
+    assert all(map(are_labels, (mask, atlas, atlas // 4, np.pad(atlas, 60))))
+    assert not any(are_labels(np.kron(bytes_[::times, ::times, ::times], np.ones([times] * 3))) for times in (2, 3, 4))
     assert not any(map(are_labels, (image, bytes_, bytes_ // 8, bytes_ * (mask > 0), bytes_.repeat(4, 2))))
 
 

@@ -182,7 +182,7 @@ def _add_dicom(found: Dataset, root: Path, files: list[Path]) -> None:
         found.cases.append(Case(f"{name}_series{own.number}" if sharing[home] > 1 else name, (own,)))
     if rest := [own for own in series if not own.is_volume]:
         images = counted(sum(len(own.slices) for own in rest), "DICOM image")
-        found.notes.append(f"Skipped {images}, such as scouts, that are not a volume: {some_of(rest)}.")
+        found.notes.append(f"Skipped what is not a volume, such as scouts ({images}): {some_of(rest)}.")
 
 
 def _finished(found: Dataset, root: Path, what: str) -> Dataset:

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -19,29 +20,28 @@ _SAMPLE_VOXELS, _ENOUGH_VOXELS = 30_000, 500
 _FEW_VALUES = 8
 # Of a label map's voxels, more than this share equal their neighbour along each axis. Noise leaves a scan far fewer.
 _FLAT_SHARE = 0.6
-_CHUNK_BYTES = 1 << 17
+# With as many values as an 8-bit scan, it must be flatter than one that was enlarged by repeating its voxels.
+_MANY_VALUES, _FLAT_SHARE_OF_MANY = 32, 0.82
+_CHUNK_BYTES, _MOST_CHUNKS = 1 << 17, 256
 # Labels shrink to a few hundredths of their size, and scans to no less than a fifth.
 _NOISY_SHARE = 0.125
 
 
 def are_labels(voxels: np.ndarray) -> bool:
     """Tell whether a volume has only a few values, or flat regions of up to 255."""
-    stride = max(1, int((voxels.size / _SAMPLE_VOXELS) ** (1 / 3)))
-    values, counts = np.unique(voxels[::stride, ::stride, ::stride], return_counts=True)
+    # A regular sample could fall in step with the blocks of an enlarged scan.
+    points = np.random.default_rng(0).integers(np.subtract(voxels.shape, 1), size=(_SAMPLE_VOXELS, 3))
+    values, counts = np.unique(sample := voxels[*points.T], return_counts=True)
     if len(values) > MAX_LABELS + 1:
         return False
     background = values[counts.argmax()]
-    if counts.sum() - counts.max() < _ENOUGH_VOXELS:
-        stride, values = 1, np.unique(voxels[voxels != background])
-    if len(values) <= _FEW_VALUES:
+    if len(points := points[sample != background]) < _ENOUGH_VOXELS:
+        points = np.argwhere(voxels[:-1, :-1, :-1] != background)
+    here = voxels[*points.T]
+    if (count := len(np.unique(here))) < _FEW_VALUES:
         return True
-    here = voxels[:-1:stride, :-1:stride, :-1:stride]
-    inside = here != background
-    for axis in range(3):
-        beside = voxels[tuple(slice(1, None, stride) if own == axis else slice(None, -1, stride) for own in range(3))]
-        if np.count_nonzero(inside & (here == beside)) <= _FLAT_SHARE * np.count_nonzero(inside):
-            return False
-    return True
+    least = _FLAT_SHARE if count < _MANY_VALUES else _FLAT_SHARE_OF_MANY
+    return all(np.mean(here == voxels[*(points + step).T]) > least for step in np.eye(3, dtype=int))
 
 
 def masks_among(paths: Iterable[Path]) -> dict[Path, bool]:
@@ -61,10 +61,11 @@ def _is_empty_mask(path: Path) -> bool | None:
 
 
 def is_noisy(path: Path) -> bool:
-    """Tell whether any stretch of a file's voxels compresses as poorly as a scan's, or can't be read."""
+    """Tell whether a stretch of a file's first 32 MiB compresses as poorly as a scan, or can't be read."""
     with suppress(UserError):
         # A header, or a short rest, compresses poorly too.
-        return any(len(zlib.compress(chunk, 1)) > _NOISY_SHARE * len(chunk) + 1024 for chunk in _chunks(path))
+        chunks = islice(_chunks(path), _MOST_CHUNKS)
+        return any(len(zlib.compress(chunk, 1)) > _NOISY_SHARE * len(chunk) + 1024 for chunk in chunks)
     return True
 
 
