@@ -91,7 +91,7 @@ function drawSlice(canvas, plane, { scene, position, hasOverlay, colouring }) {
       context,
       frame,
       slice(scene.structures),
-      slice(colouring === "parts" ? scene.parts : null),
+      slice(colouring === "structures" ? null : scene.parts),
       scene.legend,
     );
   }
