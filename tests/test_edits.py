@@ -268,10 +268,14 @@ def test_an_output_folder_joins_a_dataset(folder, phantoms, tmp_path):
     assert cases[0].structures[1].volume_ml == left_ml(folder.predicted)
 
 
-def test_the_scan_of_an_edited_dicom_case_is_found_and_its_dicom_seg_follows_the_edit(trained, tmp_path):
+@pytest.mark.parametrize("is_zipped", [False, True])
+def test_an_edited_dicom_cases_scan_is_found_and_its_dicom_seg_follows_the_edit(trained, tmp_path, is_zipped):
     image, _, grid = make_phantom(50, SPACING)
     study = {"StudyInstanceUID": "1.2.4", "FrameOfReferenceUID": "1.2.5", "SliceThickness": 3}
     write_series(tmp_path / "in/visit", image, grid, **study)
+    if is_zipped:
+        shutil.make_archive(tmp_path / "in/study", "zip", tmp_path / "in", "visit")
+        shutil.rmtree(tmp_path / "in/visit")
     api.predict(tmp_path / "in", tmp_path / "out", trained, dicom_seg=True)
     voxels = edit(tmp_path / "out/visit.nii.gz", shaved)
     assert api.predict(tmp_path / "in", tmp_path / "out", trained, dicom_seg=True).edited == ["visit"]

@@ -4,19 +4,16 @@ import errno
 import json
 import os
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import GRID, box_mask, command, load, plain_dataset, rows, save
+from helpers import GRID, box_mask, command, load, plain_dataset, posix_only, rows, save
 from test_dicom import write_series
 
 from autoatria import UserError, api
 from autoatria.io.reader import read_image
 from autoatria.storage import locked
-
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it needs links and pipes")
 
 
 def place(source, target):
@@ -140,7 +137,8 @@ def test_nothing_in_an_output_folder_names_a_parent_folder(phantoms, trained, tm
 def test_a_link_loop_a_pipe_and_an_unreadable_folder_are_each_one_failure(
     phantoms, trained, tmp_path, monkeypatch, function
 ):
-    source = place(phantoms / "references/p10.nii.gz", tmp_path / "in/a.nii.gz").parent
+    folder = "scans" if function == "predict" else "references"
+    source = place(phantoms / folder / "p10.nii.gz", tmp_path / "in/a.nii.gz").parent
     (source / "loop").symlink_to("loop")
     (source / "circle.nii").symlink_to("circle.nii")
     (source / "up").symlink_to(source)

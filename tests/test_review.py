@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 import pytest
 from browser import CHROMIUM, LAPTOP, chromium, reviewing
-from helpers import box_mask, command, load, rows, save
+from helpers import box_mask, command, load, posix_only, rows, save
 from PIL import Image
 from test_edits import edit, shaved
 from test_reports import ball_with_bright_back
@@ -244,10 +244,10 @@ def test_an_earlier_releases_folder_can_be_reviewed(page, tmp_path):
     assert decisions(tmp_path / "out")["phantom"] == ("accepted", "")
 
 
+@posix_only
 def test_the_server_needs_its_token_and_host_and_serves_only_its_own_pictures(meshed, tmp_path):
     (tmp_path / "outside.js").write_text("private")
-    if sys.platform != "win32":
-        (meshed / "report/link.js").symlink_to(tmp_path / "outside.js")
+    (meshed / "report/link.js").symlink_to(tmp_path / "outside.js")
     with reviewing(meshed) as (address, process):
         place = urlsplit(address)
 
@@ -281,10 +281,9 @@ def test_the_server_needs_its_token_and_host_and_serves_only_its_own_pictures(me
         assert decisions(meshed) == {"a": ("", ""), "b": ("", "")}
         assert (post(comment="two\nlines"), decisions(meshed)["a"]) == (200, ("accepted", "two lines"))
         assert "Give another port" in command("review", meshed, f"port={place.port}").stderr
-        if sys.platform != "win32":
-            process.send_signal(signal.SIGINT)
-            assert "1 accepted, 0 rejected, 1 undecided." in process.stdout.read()
-            assert process.wait() == 0
+        process.send_signal(signal.SIGINT)
+        assert "1 accepted, 0 rejected, 1 undecided." in process.stdout.read()
+        assert process.wait() == 0
 
 
 def test_a_decision_is_kept_while_a_spreadsheet_locks_the_table(meshed, monkeypatch):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
@@ -11,7 +12,7 @@ from autoatria import console
 from autoatria.datasets.case import Case, Dataset
 from autoatria.datasets.labels import Labelling, LabelText, parse_labels
 from autoatria.datasets.layouts.plain import pairing_key
-from autoatria.errors import UserError, raise_together, without_folders
+from autoatria.errors import UserError, condensed, raise_together, without_folders
 from autoatria.evaluation.comparison import Compared, Comparer, Pair, mask_values
 from autoatria.evaluation.pairing import NAME_THE_VALUES, Pairing, Side, gives_values, pair_cases, pair_structures
 from autoatria.outputs.existing_masks import ExistingMasks
@@ -79,7 +80,7 @@ def evaluate_folder(
             write_score_page(page, "Evaluation", facts, scores, Path(pictures), {})
             write_scores(output, scores)
     show_scores(f"Scores (each case is in {output / SCORE_FILES[0]} and {page.name}):", {"mean": scores})
-    for failure in failures:
+    for failure in condensed(failures):
         console.say(f"Failed: {failure}")
     return Evaluation(counted(scores), [(own.case, own.structure) for own in scores if own.is_absent], failures)
 
@@ -129,7 +130,7 @@ def _side(
         usual = names if renaming else {name: names[name] for name in dataset.default_labels or names}
         return Side(names, usual), segments
     count = worker_count(settings.workers, len(cases))
-    answers = workers.map(mask_values, cases, count, settings.timeout)
+    answers = workers.map(partial(mask_values, settings.volume), cases, count, settings.timeout)
     # A mask that can't be read is reported when it is scored.
     return Side.of_values(sorted({value for _, own in answers if not isinstance(own, Lost) for value in own})), segments
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from autoatria import console
+from autoatria.errors import condensed
 from autoatria.flags import Flag
 from autoatria.outputs.batch import Outcome
 
@@ -24,7 +25,7 @@ def show_outcome(outcome: Outcome, output: Path) -> Outcome:
         console.say(f"Kept and measured your edits of {_some(outcome.edited)}.")
     if outcome.lapsed:
         console.warn(f"The decisions on {_some(outcome.lapsed)} have lapsed, because their masks changed.")
-    for failure in outcome.failures:
+    for failure in condensed(outcome.failures):
         console.say(f"Failed: {failure}")
     flagged = [name for name, summary in by_rising_dice if summary.flags]
     to_check = f", {len(flagged)} of them to check" if flagged else ""
@@ -40,7 +41,7 @@ def _line(flags: dict[str, Flag]) -> str:
     name, flag = next(iter(flags.items()))
     if len({*map(str, flags.values())}) == 1:
         return f"{_some([*flags])}: {flag}"
-    return f"{_some([*flags])}, as in {name}: {flag}"
+    return f"{name}: {flag} Likewise {_some([*flags][1:])}."
 
 
 def _some(names: Sequence[str]) -> str:

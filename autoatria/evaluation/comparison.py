@@ -51,9 +51,9 @@ class Comparer:
     pictures: Path
 
     def __call__(self, pair: Pair) -> Compared:
-        truth = MaskFiles.read(pair.reference, _among(self.segments[1], self.pairing.reference))
+        truth = MaskFiles.read(pair.reference, _among(self.segments[1], self.pairing.reference), self.settings.volume)
         ours = _among(self.segments[0], self.pairing.predicted)
-        guess = MaskFiles.read(pair.prediction, ours) if pair.prediction else None
+        guess = MaskFiles.read(pair.prediction, ours, self.settings.volume) if pair.prediction else None
         scan, raw, warning = self._on_common_grid(pair, truth, guess)
         expected = _numbered(raw, self.pairing.reference)
         found = _numbered(guess.laid_on(scan), self.pairing.predicted) if guess else np.zeros_like(expected)
@@ -97,9 +97,9 @@ class Comparer:
         return scan, truth.laid_on(scan), warning
 
 
-def mask_values(case: Case) -> list[int]:
-    """List the non-zero values that a case's masks hold."""
-    return values_in(*(volume.voxels for volume in MaskFiles.read(case, {}).volumes))
+def mask_values(choice: int | None, case: Case) -> list[int]:
+    """List the non-zero values that a case's masks hold. `choice` picks among their time points."""
+    return values_in(*(volume.voxels for volume in MaskFiles.read(case, {}, choice).volumes))
 
 
 def _among(segments: dict[str, int], structures: Labels) -> dict[str, int]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from autoatria.datasets.case import Case
 from autoatria.io.dicom import Series
 from autoatria.storage import Record, digest
+from autoatria.zips import is_zip
 
 
 class Trail(Record):
@@ -39,10 +40,11 @@ class Trail(Record):
         return self.anchor == other.anchor and self.steps[: len(other.steps)] == other.steps
 
     def ends(self) -> list[Path]:
-        """Find the paths on this machine that it may lead to."""
+        """Find the paths on this machine that it may lead to. One that leads into a zip ends at the zip."""
         paths = [Path(self.anchor)]
         for step in self.steps:
-            paths = [entry for path in paths for entry in _entries(path) if _step(entry.name) == step]
+            onward = [entry for path in paths for entry in _entries(path) if _step(entry.name) == step]
+            paths = [*filter(is_zip, paths), *onward]
         return paths
 
 

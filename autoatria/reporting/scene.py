@@ -123,9 +123,16 @@ def _coarsened(mesh: Mesh, low: np.ndarray, span_mm: float, cube_mm: float) -> d
     return {
         "points": _packed_numbers(np.array([averaged(axis) for axis in points.T]) * (_POINT_STEPS / span_mm)),
         "triangles": _packed_numbers(triangles[is_kept].T),
-        "parts": None if parts is None else _packed(parts[is_kept]),
+        "parts": None if parts is None else _packed(_commonest(parts, triangles, len(counts))),
         "ratios": None if ratios is None else _packed((averaged(ratios) * _RATIO_STEPS).round().clip(0, 255)),
     }
+
+
+def _commonest(parts: np.ndarray, triangles: np.ndarray, points: int) -> np.ndarray:
+    """Give each point the part that most of its triangles have."""
+    kinds = int(parts.max()) + 1
+    votes = np.bincount((triangles * kinds + parts[:, None]).ravel(), minlength=points * kinds)
+    return votes.reshape(points, kinds).argmax(axis=1)
 
 
 def _packed_numbers(values: np.ndarray) -> str:

@@ -63,15 +63,15 @@ const RATIO_COLOURS = Array.from({ length: 256 }, (_, step) => {
   return from.map((channel, n) => channel + ((to[n] - channel) * (ratio - low)) / (high - low));
 });
 
-// Gives a triangle's one colour, or null where it shows the fibrosis map.
-function triangleColour(scene, surface, colouring, triangle) {
-  const part = surface.parts?.[triangle];
+// Gives a point's colour, or null where it shows the fibrosis map.
+function pointColour(scene, surface, colouring, point) {
+  const part = surface.parts?.[point];
   if (colouring === "fibrosis")
     return surface.ratios && (!part || content.fibrosis.walls.includes(part)) ? null : content.fibrosis.notWall;
   return ((colouring === "parts" && content.parts[part]) || scene.legend[surface.structure - 1]).colour;
 }
 
-function fillTriangle({ data, width, height }, depths, { x, y, z, light, ratios }, a, b, c, colour) {
+function fillTriangle({ data, width, height }, depths, { x, y, z, light, ratios, colours }, a, b, c) {
   const area = (x[b] - x[a]) * (y[c] - y[a]) - (x[c] - x[a]) * (y[b] - y[a]);
   // Rows run downwards, so a triangle that faces the viewer has a negative area.
   if (area >= 0) return;
@@ -89,7 +89,10 @@ function fillTriangle({ data, width, height }, depths, { x, y, z, light, ratios 
       if (u < -1e-6 || v < -1e-6 || w < -1e-6 || depth < depths[pixel]) continue;
       depths[pixel] = depth;
       const shade = u * light[a] + v * light[b] + w * light[c];
-      const own = colour ?? RATIO_COLOURS[Math.round(u * ratios[a] + v * ratios[b] + w * ratios[c])];
+      // The nearest corner's colour makes a smoother border than one colour a triangle would.
+      const own =
+        colours[u > Math.max(v, w) ? a : v > w ? b : c] ??
+        RATIO_COLOURS[Math.round(u * ratios[a] + v * ratios[b] + w * ratios[c])];
       for (let channel = 0; channel < 3; channel++) data[4 * pixel + channel] = own[channel] * shade;
       data[4 * pixel + 3] = 255;
     }
@@ -112,7 +115,7 @@ function drawSurfaces(canvas, { scene, colouring, turn }) {
     ),
   );
   // A map keeps more of its colour in the shade, so that it can be read against its bar.
-  const shadow = colouring === "fibrosis" ? 0.4 : 0.7;
+  const shadow = colouring === "fibrosis" ? 0.4 : 0.62;
   for (const surface of scene.surfaces) {
     const [x, y, z] = axes.map(axis => along(surface.points, axis)),
       [first, second, third] = surface.triangles;
@@ -125,10 +128,9 @@ function drawSurfaces(canvas, { scene, colouring, turn }) {
         (own, n) => 1 - shadow * (1 - Math.max(own / Math.hypot(nx[n], ny[n], nz[n]) || 0, 0)),
       ),
       ratios: surface.ratios,
+      colours: Array.from(x, (_, n) => pointColour(scene, surface, colouring, n)),
     };
-    first.forEach((a, n) =>
-      fillTriangle(pixels, depths, projected, a, second[n], third[n], triangleColour(scene, surface, colouring, n)),
-    );
+    first.forEach((a, n) => fillTriangle(pixels, depths, projected, a, second[n], third[n]));
   }
   context.putImageData(pixels, 0, 0);
   context.fillStyle = "#d0d7de";
