@@ -11,6 +11,7 @@ import statistics
 import time
 from itertools import cycle
 
+import psutil
 from browser import LAPTOP, chromium, reviewing
 from common import link, paths, save
 
@@ -63,21 +64,25 @@ def multiplied(source, target):
     write_results(target)
 
 
+def cpu_seconds():
+    """Add up what the browser and the server have used so far."""
+    return sum(sum(child.cpu_times()) for child in psutil.Process().children(recursive=True))
+
+
 def page_times(browser, address, key):
-    openings = []
+    page, openings = browser.new_page(viewport=LAPTOP), []
+    start = cpu_seconds()
     for _ in range(OPENINGS):
-        page = browser.new_page(viewport=LAPTOP)
+        page.goto("about:blank")
         page.goto(address)
         openings.append(page.evaluate(PAINTED) / 1000)
-        assert page.locator("#listing tbody tr").count() == CASES
-    first = page.evaluate(STEP, "Enter") / 1000
+    times = {"open_seconds": spread(openings), "open_cpu_seconds": round((cpu_seconds() - start) / OPENINGS, 3)}
+    assert page.locator("#listing tbody tr").count() == CASES
+    times["first_case_seconds"] = round(page.evaluate(STEP, "Enter") / 1000, 3)
+    start = cpu_seconds()
     # With no pause, so that loading the next case ahead has no time to help.
-    steps = [page.evaluate(STEP, key) / 1000 for _ in range(STEPS)]
-    return page, {
-        "open_seconds": spread(openings),
-        "first_case_seconds": round(first, 3),
-        "next_case_seconds": spread(steps),
-    }
+    times["next_case_seconds"] = spread([page.evaluate(STEP, key) / 1000 for _ in range(STEPS)])
+    return page, times | {"next_case_cpu_seconds": round((cpu_seconds() - start) / STEPS, 3)}
 
 
 def main():

@@ -37,12 +37,13 @@ def scene_script(result: Result) -> bytes:
     for number, (label, *_) in enumerate(result.structures.values(), 1):
         numbers[result.labels == label] = number
     structures = _nearest(numbers, result.box, box, step)
-    inside = np.argwhere(structures[::2, ::2, ::2]) * 2
+    # The planes start in the first structure. The middle of two would lie on the border between them.
+    inside = np.argwhere(structures == structures.min(where=structures > 0, initial=255))
     scene = {
         "legend": [{"name": name, "colour": colour_of(index)} for index, name in enumerate(result.structures)],
         "shape": box.shape,
         "spacing": (scan.spacing * step).round(3).tolist(),
-        "centre": (np.median(inside, axis=0) if len(inside) else np.divide(box.shape, 2)).astype(int).tolist(),
+        "centre": (np.median(inside[::7], axis=0) if len(inside) else np.divide(box.shape, 2)).astype(int).tolist(),
         "structures": _packed(structures.T),
         "parts": None if result.parts is None else _packed(_nearest(result.parts, result.box, box, step).T),
         "surfaces": _surfaces(result),
