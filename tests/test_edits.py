@@ -112,6 +112,16 @@ def test_an_edit_that_is_cropped_or_in_the_true_geometry_goes_back_on_its_scan(f
     assert sitk.ReadImage(folder.mask).GetSpacing() == (1, 1, 1)
 
 
+def test_a_structure_that_is_only_painted_over_keeps_the_models_verdict(folder):
+    def grown(voxels):
+        voxels[tuple(np.argwhere(voxels == 2)[-5:].T)] = 1
+        return voxels
+
+    _, right = folder.column("expected_dice")
+    edit(folder.mask, grown)
+    assert (folder.predict().edited, folder.column("expected_dice")) == (["a"], ["", right])
+
+
 def test_saving_again_is_no_edit_and_an_edit_can_be_taken_back(folder):
     folder.decide("a", "accepted")
     edit(folder.mask, lambda voxels: voxels)

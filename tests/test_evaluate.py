@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,8 +11,10 @@ from monai import metrics
 from scipy import ndimage
 
 from autoatria import api
+from autoatria.datasets.case import Case, MaskFile
 from autoatria.errors import UserError
 from autoatria.evaluation.metrics import score_masks
+from autoatria.evaluation.pairing import pair_cases
 from autoatria.geometry.grid import Grid
 from autoatria.io.reader import read_image
 from autoatria.planning.work import WorkFolder
@@ -181,3 +184,9 @@ def test_distances_to_a_stray_far_away_whether_it_is_small_or_large(length):
     predicted[59, :length, :length] = 1
     (score,) = score_masks("a", predicted, reference, Grid.of(reference.shape, (2, 1, 1), np.eye(3)), {1: "LA"})
     assert (score.hausdorff_mm, score.assd_mm) == pytest.approx((118, 118 * length**2 / (3200 + length**2)))
+
+
+def test_a_prediction_named_by_its_folder_and_file_pairs_with_that_folders_case():
+    reference = Case("a", (Path("a/mri.nii"),), (MaskFile(Path("a/heart.nii")),))
+    predictions = [Case(name, (Path(f"{name}.nii"),)) for name in ("b_mri", "a_mri")]
+    assert pair_cases(predictions, [reference]) == [(reference, predictions[1])]

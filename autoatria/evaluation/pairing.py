@@ -8,6 +8,7 @@ from autoatria.datasets.case import Case, Labels
 from autoatria.datasets.labels import default_name, is_same_name, is_unnamed, parse_labels, values_named
 from autoatria.datasets.layouts.plain import pairing_key
 from autoatria.errors import UserError
+from autoatria.io.files import stem
 
 _CHAMBERS = ("left atrium", "right atrium", "left ventricle", "right ventricle")
 NAME_THE_VALUES = "Name each side's values, as in labels=LA:1 reference_labels=LA:3."
@@ -54,7 +55,13 @@ def pair_cases(predictions: Sequence[Case], references: Sequence[Case]) -> list[
     for case in predictions:
         alike.setdefault(pairing_key(case.name), []).append(case)
     unambiguous = {key: cases[0] for key, cases in alike.items() if len(cases) == 1}
-    return [(case, exact.get(case.name) or unambiguous.get(pairing_key(case.name))) for case in references]
+
+    def partner(case: Case) -> Case | None:
+        # Where each case has a folder and their scans have one name, `predict` calls a case by both.
+        by_folder = exact.get(f"{case.name}_{stem(case.first_file)}") if case.has_scan else None
+        return exact.get(case.name) or unambiguous.get(pairing_key(case.name)) or by_folder
+
+    return [(case, partner(case)) for case in references]
 
 
 def gives_values(text: str | None) -> bool:

@@ -96,14 +96,15 @@ class Edits:
         else:
             return predicted
         digests = structure_digests(mask.voxels, structures)
-        models = structure_digests(predicted.labels, predicted.structures, predicted.box)
-        if digests == models:
+        if digests == structure_digests(predicted.labels, predicted.structures, predicted.box):
             return predicted
         self.edited[:0] = ["mask"] if news or "mask" in old.edited else []
         self.kept += [own_name] if mask.name == own_name and mask.overlays_scan else []
         untouched = [name for name in structures if digests[name] == old.mask_digests.get(name)]
-        predicted_still = [name for name in structures if digests[name] == models.get(name)]
-        return _judged(_with_voxels(predicted, mask.voxels, structures), old, untouched, predicted_still)
+        result = _with_voxels(predicted, mask.voxels, structures)
+        return _judged(
+            result, old, untouched, [name for name in structures if _is_as_predicted(name, result, predicted)]
+        )
 
     def _read(self, name: str, scan: Scan, structures: Labels | None = None) -> _Saved:
         path = self.root / name
@@ -173,6 +174,16 @@ def _with_voxels(predicted: Result, mask: np.ndarray, structures: Labels) -> Res
         neighbours[name][predicted.box.within(box)] = inside
         neighbours[name] &= labels == 0
     return replace(predicted, structures=structures, labels=labels, box=box, confidence=None, neighbours=neighbours)
+
+
+def _is_as_predicted(name: str, result: Result, predicted: Result) -> bool:
+    """A structure that has only lost voxels to a neighbour was painted over, which is no correction of it."""
+    if name not in predicted.structures:
+        return False
+    before = np.zeros(result.box.shape, bool)
+    before[predicted.box.within(result.box)] = predicted.labels == predicted.structures[name][0]
+    now = result.labels == result.structures[name][0]
+    return not (now & ~before).any() and bool(result.labels[before].all())
 
 
 def _judged(result: Result, old: Entry, untouched: Collection[str], predicted_still: Collection[str]) -> Result:

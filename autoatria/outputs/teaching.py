@@ -63,7 +63,7 @@ def _reviewed(root: Path, finder: ScanFinder) -> Dataset:
         replace(case, unlabelled=_lacking(structures[case.name], dataset.labels)) for case in dataset.cases
     ]
     kinds = Counter(map(_kind, states))
-    dataset.notes.append(f"{kinds['accepted']} are accepted and {kinds['edited']} edited; {kinds['']} are left out.")
+    dataset.notes.append(f"Accepted: {kinds['accepted']}. Edited: {kinds['edited']}. Left out: {kinds['']}.")
     return dataset
 
 
