@@ -27,7 +27,7 @@ LOWEST := $(subst .venv,.venv-lowest,$(BIN))
 test-lowest:
 	uv venv --clear --python 3.11 .venv-lowest
 	uv pip install --python .venv-lowest --resolution lowest-direct --editable '.[dicom-seg,jpeg-12-bit]'
-	uv pip install --python .venv-lowest hypothesis meshio monai playwright pytest
+	uv pip install --python .venv-lowest hypothesis meshio monai mypy playwright pytest ruff
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(LOWEST)/pytest -q
 
 lint: install
