@@ -3,6 +3,7 @@
 python tools/fuzz.py [SECONDS] [PARSER ...]    CPU seconds for each parser, 600 by default
 """
 
+import os
 import random
 import re
 import shutil
@@ -26,7 +27,7 @@ from test_dicom import write_series
 from test_labels import SIDE, SNAP, rectangles, save_stack, write_rtstruct, write_seg
 
 from autoatria import console
-from autoatria.datasets.joining import find_datasets
+from autoatria.datasets.joining import find_datasets, listed_in
 from autoatria.datasets.labels import Labelling, parse_labels
 from autoatria.datasets.loose import find_masks, find_scans
 from autoatria.errors import UserError
@@ -154,7 +155,15 @@ def manifests(root):
             "  unlabelled: {RA: [c*]}\n- path: data/labels\n  masks_only: true\n  labels: LA:1\n",
         ),
     ]
-    return files, lambda path: as_dataset(path if path.suffix == ".yaml" else data)
+
+    def read(path):
+        if path.suffix != ".yaml":
+            as_dataset(data)
+        # A spoiled path may lead out of the folder, to files that are none of this script's business.
+        elif all(Path(os.path.abspath(own.path)).is_relative_to(root) for own in listed_in(path)):  # noqa: PTH100
+            as_dataset(path)
+
+    return files, read
 
 
 def label_names(root):

@@ -1,6 +1,7 @@
 """A folder for each case, with its scan and its masks under any names."""
 
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from autoatria.datasets.case import Case, Dataset
@@ -15,15 +16,17 @@ from autoatria.io.label_volumes import is_noisy, masks_among
 from autoatria.io.reader import ScanSource
 from autoatria.ownership import holds_cases
 
+_FILES_TO_TRY = 500
+
 
 def folder_for_each_case(root: Path) -> Dataset | None:
     if holds_cases(root) or any(map(volume_suffix, entries(root))):
         return None
+    # A wrong folder, or one of masks alone, is given up before all of it is listed or any mask is read.
+    if not any(map(_may_be_scan, islice(walk(root, holds_cases, []), _FILES_TO_TRY))):
+        return None
     dataset = Dataset("folder-a-case")
     folders = {folder: [*walk(folder, holds_cases, dataset.problems)] for folder in filter(is_folder, entries(root))}
-    # Folders of masks alone are given up before any is read in full.
-    if not any(_may_be_scan(path) for files in folders.values() for path in files):
-        return None
     volumes = {path for files in folders.values() for path in files if volume_suffix(path)}
     labels = {path for path in volumes if _is_among_masks(path, root)}
     labels.update(masks_among(volumes - labels))
