@@ -21,7 +21,7 @@ def read(folder, text, cases=("007", "b")):
 @pytest.mark.parametrize(
     "text",
     [
-        "case,height_cm,weight_kg\n007,180,80\nb,,70\n",
+        "case,height_cm,weight_kg\n007,1.8E+02,80\nb,#DIV/0!,70\n",
         "\ufeffOur cohort\n\nWeight (kg);Height (m);Case ID;Age\n80,0;1,80;7;55\n;;;\nN/A;1,7;B;60\n",
         "case\theight\tweight\r\n007.nii.gz\t180 cm\t80 kg\r\n007.nii.gz\t1.8\t80\r\n",
     ],
@@ -41,7 +41,7 @@ def test_any_size_in_any_notation_gives_mostellers_area(tmp_path_factory, height
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("case,height,weight\nb,5'11,80", "in row 2, the height '5'11' is no number from 25 to 260 cm"),
+        ("case,height,weight\nb,5'11,80", "in row 2, the height '5'11' is no number in metric units"),
         ("case,height,weight\nb,180,80\nb,170,80", "in row 3, b has another row that differs"),
         ("case,height,weight\nb,1,8,80", "row 2 has more cells than the header"),
         ("case,height,weight\nb,80,180", "in row 2, 80 cm and 180 kg are no one's height and weight"),

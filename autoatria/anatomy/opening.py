@@ -36,7 +36,8 @@ def _end_of(vein: Branch, network: Network, from_body: np.ndarray, length_mm: fl
         beyond = vein.patch & (from_body > length)
         end = network.largest_piece(beyond)
         opening = np.linalg.norm(network.surface.point_area_vectors[end].sum(axis=0))
-        is_before_tip = areas[end].sum() > 2 * opening or opening > 0.6 * np.linalg.norm(vein.span)
+        # A long vein may narrow further than a stump does, but a cut near any tip would leave a mere pinhole.
+        is_before_tip = opening > np.linalg.norm(vein.span) * (0.25 if areas[end].sum() > 2 * opening else 0.6)
         is_one_tube = areas[end].sum() > 0.95 * areas[beyond].sum() and len(network.rim(end)) < 1.2 * len(vein.rim)
         if is_before_tip and is_one_tube:
             break

@@ -72,8 +72,10 @@ def _read(path: Path) -> dict[str, Patient]:
     problems = []
     for number, row in _rows(path):
         try:
-            height, weight = _height_cm(row.pop("height", "")), _number(row.pop("weight", ""), "weight", "kg", 0.3, 500)
+            height, weight = _height_cm(row.pop("height", "")), _number(row.pop("weight", ""), "weight", "kg")
             case = row.pop("case", "")
+            # A spreadsheet may have made 1007.0 of an ID.
+            row = {kind: re.sub(r"^(\d+)\.0+$", r"\1", cell) for kind, cell in row.items() if not cell.startswith("#")}
             patient = Patient(bsa_m2=_body_surface_m2(height, weight) if height and weight else None, **row)
             if case and patients.setdefault(case, patient) != patient:
                 raise ValueError(f"{case} has another row that differs")
@@ -85,7 +87,7 @@ def _read(path: Path) -> dict[str, Patient]:
 
 def _body_surface_m2(height_cm: float, weight_kg: float) -> float:
     """Apply Mosteller's formula. A body mass index that nobody has shows swapped columns or other units."""
-    if not 5 < weight_kg / (height_cm / 100) ** 2 < 120:
+    if not (25 < height_cm < 260 and 5 < weight_kg / (height_cm / 100) ** 2 < 120):
         raise ValueError(f"{height_cm:g} cm and {weight_kg:g} kg are no one's height and weight")
     return float((height_cm * weight_kg / 3600) ** 0.5)
 
@@ -114,15 +116,13 @@ def _kind(title: str) -> str | None:
 
 
 def _height_cm(cell: str) -> float | None:
-    if re.fullmatch(r"[0-2]([.,]\d*)?\s*m?", cell) and float(metres := cell.rstrip("m ").replace(",", ".")):
-        cell = str(100 * float(metres))
-    return _number(cell, "height", "cm", 25, 260)
+    height = _number(cell, "height", "c?m")
+    return 100 * height if height and height < 3 else height
 
 
-def _number(cell: str, name: str, unit: str, least: float, most: float) -> float | None:
+def _number(cell: str, name: str, unit: str) -> float | None:
     if is_unknown(cell):
         return None
-    digits = re.fullmatch(rf"(\d+[.,]?\d*)\s*(?:{unit})?", cell, re.IGNORECASE)
-    if not (digits and least <= (value := float(digits[1].replace(",", "."))) <= most):
-        raise ValueError(f"the {name} '{cell}' is no number from {least:g} to {most:g} {unit}")
-    return value
+    if not (digits := re.fullmatch(rf"(\d+[.,]?\d*(?:e[+-]?\d\d?)?)\s*(?:{unit})?", cell, re.IGNORECASE)):
+        raise ValueError(f"the {name} '{cell}' is no number in metric units")
+    return float(digits[1].replace(",", "."))
