@@ -12,14 +12,13 @@ from test_dicom import write_series
 from autoatria import UserError, api
 from autoatria.datasets.phantom import make_phantom
 from autoatria.geometry.grid import Grid, axis_directions
-from autoatria.io.reader import read_image
 from autoatria.outputs import ledger
 from autoatria.outputs.decisions import Decision
 from autoatria.outputs.entry import Entry, load_entries
 from autoatria.outputs.overview import write_results
 from autoatria.outputs.own_scans import ScanFinder
-from autoatria.outputs.teaching import find_training_data
 from autoatria.outputs.trail import Trail
+from autoatria.planning.sources import DatasetFiles
 from autoatria.planning.work import WorkFolder
 from autoatria.storage import digest_files
 
@@ -292,8 +291,10 @@ def test_an_edited_dicom_cases_scan_is_found_and_its_dicom_seg_follows_the_edit(
     voxels = edit(tmp_path / "out/visit.nii.gz", shaved)
     assert api.predict(tmp_path / "in", tmp_path / "out", trained, dicom_seg=True).edited == ["visit"]
     assert np.count_nonzero(pydicom.dcmread(tmp_path / "out/dicom_seg/visit.dcm").pixel_array) == (voxels > 0).sum()
-    (case,) = find_training_data([tmp_path / "out"]).cases
-    assert np.array_equal(read_image(case.channels[0]).voxels, image.astype(np.int16))
+    api.plan_and_preprocess(tmp_path / "out", tmp_path / "work")
+    work = WorkFolder(tmp_path / "work")
+    assert work.load().fingerprint.cases[0].structures[1].volume_ml == left_ml(voxels)
+    assert DatasetFiles.load(work.sources).changed() == []
 
 
 def test_every_channel_of_a_scan_is_found_again(tmp_path):

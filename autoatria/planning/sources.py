@@ -5,6 +5,7 @@ from pathlib import Path
 from autoatria.datasets.case import Dataset
 from autoatria.io.files import entries, volume_suffix
 from autoatria.storage import Record, Stored, digest_files
+from autoatria.zips import is_member, is_zip
 
 
 class Stamp(Record):
@@ -14,13 +15,13 @@ class Stamp(Record):
 
     @classmethod
     def of(cls, path: Path) -> "Stamp":
-        digest = digest_files([path])
-        return cls(size=path.stat().st_size, modified_ns=path.stat().st_mtime_ns, digest=digest)
+        digest, (size, modified_ns) = digest_files([path]), _size_and_time(path)
+        return cls(size=size, modified_ns=modified_ns, digest=digest)
 
     def holds_for(self, path: Path) -> bool:
-        if not path.is_file():
+        if not _is_there(path):
             return False
-        untouched = (path.stat().st_size, path.stat().st_mtime_ns) == (self.size, self.modified_ns)
+        untouched = _size_and_time(path) == (self.size, self.modified_ns)
         return untouched or digest_files([path]) == self.digest
 
 
@@ -48,7 +49,7 @@ class DatasetFiles(Stored):
 
         None does if the dataset is out of reach, since a work folder may move to a machine without it.
         """
-        if not any(Path(name).exists() for name in self.files):
+        if not any(_is_there(Path(name)) for name in self.files):
             return []
         return [name for name, stamp in self.files.items() if not stamp.holds_for(Path(name))]
 
@@ -59,6 +60,16 @@ class DatasetFiles(Stored):
             if Path(folder).is_dir()
             for name in sorted({*_listing(Path(folder))} - {*known})
         ]
+
+
+def _is_there(path: Path) -> bool:
+    return path.is_file() or is_member(path)
+
+
+def _size_and_time(path: Path) -> tuple[int, int]:
+    """A file in a zip has those of the zip."""
+    status = next(filter(is_zip, path.parents), path).stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def _listing(folder: Path) -> list[str]:
