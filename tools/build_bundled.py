@@ -1,10 +1,9 @@
 """Build the bundled model from public data, in rounds that each start from the one before.
 
-python tools/build_bundled.py HEART HVSMR MAPS SCRATCH --budgets 20m,35m,45m
+python tools/build_bundled.py HEART HVSMR MAPS SCRATCH --budgets 16m,35m,16m,52m
 
 HEART is the Decathlon's Task02_Heart. HVSMR is HVSMR-2.0's scans with their labels. MAPS holds whole-heart label maps
-with HVSMR's values, named hvsmr_patN and toronto_N. Heart labels only the left atrium, so from the fourth round on, the
-model so far labels the other structures in Heart's training scans. Run it again with more budgets to add rounds.
+with HVSMR's values, named hvsmr_patN and toronto_N. Run it again with more budgets to add rounds.
 """
 
 import argparse
@@ -12,19 +11,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import yaml
 
-from autoatria import load_model
-from autoatria.datasets.labels import Labelling
-from autoatria.datasets.layouts import find_dataset
 from autoatria.datasets.splits import Fold
-from autoatria.io.itk import to_image
-from autoatria.io.nifti import write_nifti
-from autoatria.io.volume import Volume
 from autoatria.planning.work import WorkFolder
-from autoatria.scans.loading import load_labelled
-from autoatria.scans.true_geometry import InputSettings
 
 OURS = {"LA": 1, "RA": 2, "LV": 3, "RV": 4, "aorta": 5, "PA": 6, "SVC": 7, "IVC": 8}
 HVSMRS = OURS | {"LA": 3, "RA": 4, "LV": 1, "RV": 2}
@@ -45,14 +35,8 @@ def autoatria(*arguments):
     subprocess.run([sys.executable, "-m", "autoatria", *map(str, arguments)], check=True)
 
 
-def listing(options, model_labelled):
+def listing(options):
     heart, maps = {"path": str(options.heart), "labels": "LA:1"}, {"path": str(options.maps), "masks_only": True}
-    adults = [heart]
-    if model_labelled:
-        adults = [
-            {"path": str(model_labelled), "labels": OURS, "model_labelled": True},
-            heart | {"cases": HELD_OUT_ADULTS},
-        ]
     # These sets follow the veins much further than Heart does, and Toronto's RA takes in the venae cavae.
     whole = {"labels": HVSMRS, "trim": ["LA"], "roots": 1}
     toronto = {"cases": ["toronto_*"], "trim": ["LA", "RA"], "roots": 0.5, "unlabelled": {"SVC": "*", "IVC": "*"}}
@@ -60,7 +44,7 @@ def listing(options, model_labelled):
     return {
         "labels": OURS,
         "datasets": [
-            *adults,
+            heart,
             whole | {"path": str(options.hvsmr), "cases": CHILDREN + HELD_OUT_CHILDREN, "unlabelled": swapped},
             whole | maps | {"cases": [f"hvsmr_pat{number}" for number in USUAL_HEARTS]},
             whole | maps | toronto,
@@ -74,21 +58,6 @@ def hold_out(work):
     splits.replace(folds=[Fold(train=names, val=held)]).save(work.splits)
 
 
-def label_heart(heart, work, target):
-    """Keep the experts' left atrium, and let the model label the rest. Files are written in their true geometry."""
-    model, dataset = load_model(work.root, labels="all", precision="float32"), find_dataset(heart)
-    for case in dataset.cases:
-        if case.name not in HELD_OUT_ADULTS:
-            scan, atrium = load_labelled(case, InputSettings(), Labelling.of(dataset, None))
-            image = Volume(scan.channels[0], scan.grid)
-            found = model.predict(to_image(image), orientation="LPS").stored_mask()
-            mask = np.zeros_like(found)
-            for name, value in OURS.items():
-                mask[atrium > 0 if name == "LA" else (found == model.labels[name]) & (atrium == 0)] = value
-            write_nifti(target / "images" / f"{case.name}.nii.gz", image)
-            write_nifti(target / "labels" / f"{case.name}.nii.gz", Volume(mask, scan.grid))
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("heart", "hvsmr", "maps", "scratch"):
@@ -97,12 +66,10 @@ def main():
     options, earlier = parser.parse_args(), None
     for number, budget in enumerate(options.budgets, 1):
         folder = options.scratch / f"round_{number}"
-        work, labelled = WorkFolder(folder / "work"), folder / "model_labelled" if number > 3 else None
+        work = WorkFolder(folder / "work")
         if not work.model.exists():
             folder.mkdir(parents=True, exist_ok=True)
-            if labelled:
-                label_heart(options.heart, earlier, labelled)
-            (folder / "datasets.yaml").write_text(yaml.safe_dump(listing(options, labelled), sort_keys=False))
+            (folder / "datasets.yaml").write_text(yaml.safe_dump(listing(options), sort_keys=False))
             autoatria("plan_and_preprocess", "-i", folder / "datasets.yaml", "-w", work.root, "planner=bundled")
             hold_out(work)
         if not work.report.exists():

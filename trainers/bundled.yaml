@@ -6,13 +6,12 @@ batch_size: 2
 loss_every: 7
 augmentation:
   scaling: 0.18
-  other_sizes: 0.45
-  other_scanners: 0.4
+  other_sizes: 0.4
+  other_scanners: 0.55
 painting:
   share: 0.4
   patchy_walls: 0.1
-  over_scans: 0.25
-  noise: [0, 0.05]
+  over_scans: 0.2
 
 roi:
   width: 24

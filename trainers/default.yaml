@@ -64,7 +64,7 @@ painting:                 # of masks without scans. Brightness 1 is bright blood
   structures:             # what differs from `look`, by name
     LV: {wall_mm: [5, 12]}
     RV: {wall_mm: [2, 5]}
-  inset_mm: [0, 0]        # how far inside the masks' outer edge the labels, and so the walls, begin
+  inset_mm: [0, 0]        # how far inside the masks' outer edge the walls begin
   patchy_walls: 0.4       # share of the samples whose walls have patches
   patches: [0.7, 1.3]
   septa: [0.1, 0.55]
@@ -77,10 +77,10 @@ painting:                 # of masks without scans. Brightness 1 is bright blood
   blur_mm: [0.3, 1.5]
   noise: [0, 0.1]
   styles:                 # other kinds of scan, each with its chance and what differs from the above
-    lge:                  # thin walls are at least as bright as blood; muscle and fat are nulled
-      chance: 0.35
-      look: {inside: [0.8, 1], wall: [0.95, 1.35], wall_mm: [1.4, 2.4]}
-      inset_mm: [0.8, 1.4]
+    lge:                  # thin walls are as bright as blood, and lie inside the labels; muscle and fat are nulled
+      chance: 0.4
+      look: {inside: [0.8, 1], wall: [0.85, 1.35], wall_mm: [1.6, 1.9]}
+      inset_mm: [1.6, 1.8]
       structures:
         LV: {wall: [0.1, 0.6]}
         RV: {wall: [0.2, 0.8], wall_mm: [1.5, 4]}
@@ -92,7 +92,7 @@ painting:                 # of masks without scans. Brightness 1 is bright blood
       tones: [[0.05, 0.15], [0.1, 0.3], [0.15, 0.5], [0.5, 0.9], [0.8, 1]]
       texture: [0.02, 0.1]
       blur_mm: [0.3, 0.9]
-      noise: [0.05, 0.11]
+      noise: [0.02, 0.11]
     ct:                   # air is 0, so all tissue lies close to contrast-filled blood
       chance: 0.12
       look: {inside: [0.9, 1], wall: [0.72, 0.8], wall_mm: [1, 2.5]}

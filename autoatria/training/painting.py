@@ -31,8 +31,8 @@ class Painter:
 
     def __call__(
         self, shares: Tensor, spacing_mm: Sequence[float], random: np.random.Generator, scans: Sequence[Tensor | None]
-    ) -> tuple[Tensor, Tensor]:
-        """Paint a channel for each of `scans`, on a scale where 1 is bright blood, and give the shares that they show.
+    ) -> Tensor:
+        """Paint a channel for each of `scans`, on a scale where 1 is bright blood.
 
         `shares` has each structure's, then the trimmings'. A scan on that same scale gives a channel's surroundings.
         """
@@ -40,7 +40,7 @@ class Painter:
         if inset_mm := canvas.draw(style.inset_mm):
             inside = shares.sum(0).clamp_(1e-3, 1)
             shares = shares * canvas.within(inside, inset_mm).div_(inside).clamp_(max=1)
-        return torch.stack([self._channel(shares, style, canvas, scan) for scan in scans]), shares
+        return torch.stack([self._channel(shares, style, canvas, scan) for scan in scans])
 
     def _channel(self, shares: Tensor, style: Style, canvas: "_Canvas", scan: Tensor | None) -> Tensor:
         random = canvas.random

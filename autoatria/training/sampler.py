@@ -121,8 +121,7 @@ class Sampler:
         if case.is_painted or (painted_over and self.is_z_scored and random.random() < painted_over):
             shares = torch.cat([target, marks.get("trimmed", torch.zeros_like(target[0]))[None]])
             scans = [None for _ in plan.channels] if case.is_painted else [*_from_air_to_blood(image, target)]
-            painted, shares = self.painter(shares, spacing, random, scans)
-            image, target = z_scored(painted, None if case.is_painted else image != 0), shares[:-1]
+            image = z_scored(self.painter(shares, spacing, random, scans), None if case.is_painted else image != 0)
         for share, label in zip(target, plan.names):
             if label in case.unlabelled:
                 share.fill_(_UNLABELLED)
