@@ -45,6 +45,7 @@ class PlanKeywords(TypedDict, total=False):
     clahe: bool
     z_score_over: Literal["crop", "scan"]
     mark_overlap: bool
+    lge_offset: float
     painted_view: float
     folds: int
     seed: int
@@ -270,6 +271,7 @@ class RunKeywords(TypedDict, total=False):
     clahe: bool
     z_score_over: Literal["crop", "scan"]
     mark_overlap: bool
+    lge_offset: float
     painted_view: float
     folds: int
     seed: int
@@ -332,6 +334,7 @@ class PredictKeywords(TypedDict, total=False):
     fold: Sequence[int | Literal["all"]] | int | Literal["all"] | str | None
     labels: str | int | Sequence[str | int] | Mapping[str, int | str | Sequence[int | str]] | None
     tta: bool
+    lge: Literal["auto"] | bool
     uncertainty: bool
     dicom_seg: bool
     slurm: SlurmKeywords | bool
@@ -355,6 +358,7 @@ class ModelKeywords(TypedDict, total=False):
     fold: Sequence[int | Literal["all"]] | int | Literal["all"] | str | None
     labels: str | int | Sequence[str | int] | Mapping[str, int | str | Sequence[int | str]] | None
     tta: bool
+    lge: Literal["auto"] | bool
     uncertainty: bool
 
 

@@ -34,6 +34,8 @@ class ModelSettings(InputSettings, RuntimeSettings, DescribeSettings):
     # Names among the model's structures, or `all`.
     labels: LabelText | None = None
     tta: bool = False
+    # Whether the scans are LGE, for a model that has an offset for them.
+    lge: Annotated[Literal["auto"], AnyCase] | bool = "auto"
     # Whether `predict` writes it. A result in memory always has it.
     uncertainty: bool = False
 

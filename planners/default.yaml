@@ -7,6 +7,7 @@ modality: auto        # auto, mri or ct
 clahe: false          # 3D contrast-limited histogram equalisation of each scan
 z_score_over: crop    # crop or scan
 mark_overlap: false   # in a merge of models, give voxels that two of them claim a label of their own
+lge_offset: 0         # millimetres by which masks are drawn in on LGE scans, for a model that learns from none
 painted_view: 1.6     # the field of view that a mask without a scan counts as, in extents of its structures
 folds: 5
 seed: 0               # of the folds

@@ -183,24 +183,24 @@ def test_a_painting_follows_its_recipe():
     shares[0, 20:40], shares[1, 40:60], shares[2, 60:80] = 1, 1, 1
     shares[:2, 40], shares[1:3, 60] = 0.5, 0.5
     painter = Painter(recipe.painting, ["RA", "LA", "LV"])
-    (image,), shown = painter(shares, (1, 1, 1), np.random.default_rng(0), [None])
+    (image,) = painter(shares, (1, 1, 1), np.random.default_rng(0), [None])
     image = image.mean((1, 2))
-    assert shown.equal(shares)
     outside, thin_wall, right, left, open_valve, thick_wall, beyond = image[[8, 19, 30, 50, 60, 82, 110]].tolist()
     assert (outside, right, left, open_valve, beyond) == pytest.approx((0.5, 0.8, 1, 1, 0.5), abs=0.01)
     assert (thin_wall, thick_wall) == pytest.approx((0.1, 0.1), abs=0.05)
     assert image[40] < 0.8
 
 
-def test_a_style_keeps_what_it_does_not_change_and_can_draw_its_labels_inside_the_mask():
-    styles = {"lge": {"chance": 1, "inset_mm": [2, 2]}, "ct": {"chance": 0}}
-    painting = load_recipe(None, {"painting": {"styles": styles, "vessels": 5}}).roi.painting
-    assert (painting.style_at(0.99).vessels, painting.style_at(0.99).look_of("LV").wall_mm) == (5, (5, 12))
-    shares = torch.zeros(3, 60, 20, 20)
-    shares[0, 10:30], shares[1, 30:50] = 1, 1
-    _, shown = Painter(painting, ["LA", "LV"])(shares, (1, 1, 1), np.random.default_rng(0), [None])
-    # Each loses 2 mm at its outer face, and nothing where the two meet.
-    assert (shown.sum((1, 2, 3)) / 400).tolist() == pytest.approx([18, 18, 0], abs=0.3)
+def test_a_style_keeps_what_it_does_not_change_and_can_put_its_walls_inside_the_mask():
+    lge = {key: [0, 0] for key in ("blur_mm", "noise", "texture", "fat")} | {"chance": 1, "patchy_walls": 0}
+    lge |= {"inset_mm": [2, 2], "look": {"inside": [1, 1], "wall": [2, 2], "wall_mm": [2, 2]}, "surroundings": [[0, 0]]}
+    painting = load_recipe(None, {"painting": {"styles": {"lge": lge, "ct": {"chance": 0}}, "vessels": 0}}).roi.painting
+    assert (painting.style_at(0.99).vessels, painting.style_at(0.99).look_of("LV").wall_mm) == (0, (5, 12))
+    shares = torch.zeros(2, 60, 20, 20)
+    shares[0, 10:50] = 1
+    (image,) = Painter(painting, ["LA"])(shares, (1, 1, 1), np.random.default_rng(0), [None])
+    outside, wall, blood = image.mean((1, 2))[[6, 11, 15]].tolist()
+    assert (outside, wall, blood) == pytest.approx((0, 2, 1), abs=0.25)
     with pytest.raises(UserError, match="add up to more than 1"):
         load_recipe(None, {"painting.styles.ct.chance": 0.9})
 
@@ -212,7 +212,7 @@ def test_painting_over_a_scan_keeps_its_surroundings_and_its_unlabelled_blood():
     painting = load_recipe(None, {"painting": quiet | {"look": look}}).roi.painting
     shares, scan = torch.zeros(2, 60, 20, 20), torch.full((60, 20, 20), 0.4)
     shares[0, 20:40], scan[20:50] = 1, 1
-    (image,), _ = Painter(painting, ["LA"])(shares, (1, 1, 1), np.random.default_rng(0), [scan])
+    (image,) = Painter(painting, ["LA"])(shares, (1, 1, 1), np.random.default_rng(0), [scan])
     assert image.mean((1, 2))[[5, 19, 30, 40]].tolist() == pytest.approx([0.4, 0.1, 0.7, 1], abs=0.04)
 
 

@@ -57,7 +57,7 @@ def test_the_model_and_the_device_choose_the_runtime(trained_copy, monkeypatch):
     ]
     with monkeypatch.context() as patch:
         patch.setattr(choice, "_has_gpu_driver", lambda: True)
-        patch.setattr(torch.cuda, "is_available", lambda: True)
+        patch.setattr("autoatria.runtime.gpus.usable_gpus", lambda: ["cuda:0"])
         assert choice.uses_gpu(RuntimeSettings())
         patch.setattr(choice, "_SMALL_WEIGHTS", 1000)
         assert (chosen(), chosen(runtime="onnx")) == (TorchRuntime, OnnxRuntime)

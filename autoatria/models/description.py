@@ -42,6 +42,7 @@ def describe_inputs(manifest: Manifest) -> str:
             }
             for name, sized in manifest.networks.items()
         },
+        "lge_offset_mm": plan.lge_offset_mm,
         "clean_up": {structure.name: structure.clean_up.model_dump() for structure in plan.structures},
     }
     return json.dumps(description, indent=1)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from autoatria.geometry.correction import Correction
 from autoatria.geometry.grid import triple
@@ -93,6 +93,8 @@ class Plan(Stored):
     centre: Centre = "box"
     # In a merge of models that all say so, voxels that two of them claim get a label of their own.
     mark_overlap: bool = False
+    # How far masks are drawn in on LGE scans, for a model that learned from none.
+    lge_offset_mm: NonNegativeFloat = 0
 
     @model_validator(mode="after")
     def _has_a_main_structure(self) -> Self:

@@ -61,6 +61,7 @@ class PlannerSettings(InputSettings, WorkerSettings):
     clahe: bool
     z_score_over: Annotated[Literal["crop", "scan"], AnyCase]
     mark_overlap: bool
+    lge_offset: Annotated[float, Field(ge=0, le=3)]
     painted_view: Annotated[float, Field(ge=1)]
     folds: Annotated[int, Field(ge=2)]
     seed: int
@@ -118,6 +119,7 @@ class Planner:
             clahe=self.settings.clahe,
             centre=self.settings.roi.centre,
             mark_overlap=self.settings.mark_overlap,
+            lge_offset_mm=self.settings.lge_offset,
         )
 
     def _target_spacing(self) -> np.ndarray:

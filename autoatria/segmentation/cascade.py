@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from autoatria.flags import Flag
 from autoatria.geometry.box import Box
 from autoatria.geometry.resample import resample
 from autoatria.models.folder import ModelFolder
@@ -18,6 +19,7 @@ from autoatria.runtime.choice import Runtime
 from autoatria.scans.location import Location
 from autoatria.scans.network_input import network_input
 from autoatria.scans.scan import Scan
+from autoatria.segmentation import lge
 from autoatria.segmentation.cleanup import clean_up
 from autoatria.segmentation.ensemble import Ensemble
 from autoatria.segmentation.locate import locate
@@ -27,6 +29,7 @@ from autoatria.settings import Millimetres
 _EDGE_VOXELS = 2
 # This much more is kept of the extra structures, which show where the main ones open.
 _NEIGHBOUR_VOXELS = 2
+_AIR_HU = -700
 # In cuboids along each axis.
 _CLOSE_CROP = 1.5
 
@@ -43,6 +46,8 @@ class Cascade:
     wide: tuple[Ensemble, Millimetres] | None = None
     # Whether its window takes in the extra structures too.
     takes_extras: bool = False
+    # Whether the scans are LGE. None leaves that to be recognised. It matters only if the plan has an offset for them.
+    is_lge: bool | None = None
 
     @classmethod
     def load(
@@ -98,7 +103,11 @@ class Cascade:
                 return self._judged(replace(nothing, confidence=np.ones((1, 1, 1)), location=location))
             found, centre = box, centre_mm / grid.spacing
 
-        probabilities, region, readings = self._unclipped(scan, grid, Box.around(centre, grid.shape), found)
+        probabilities, image, region, readings = self._unclipped(scan, grid, Box.around(centre, grid.shape), found)
+        notes: tuple[Flag, ...] = ()
+        if (offset_mm := self.plan.lge_offset_mm) and self._takes_for_lge(scan, image, probabilities, grid):
+            probabilities = lge.drawn_in(probabilities, offset_mm, grid.spacing)
+            notes = (Flag.of("lge_offset", offset_mm=offset_mm),)
         step = scan.spacing / grid.spacing
         box = region.scaled(1 / step) & Box.whole(scan.shape)
         classes, confidence = _likeliest(
@@ -113,7 +122,15 @@ class Cascade:
             if self.locator and location and not given:
                 readings[name] |= locator_readings(inside, box, scan, location, index)
         labels = np.array([0, *self.plan.names], np.min_scalar_type(max(self.plan.names)))[classes]
-        return self._judged(Result(scan, self.plan.labels, labels, box, confidence, location, readings=readings))
+        result = Result(scan, self.plan.labels, labels, box, confidence, location, readings=readings)
+        return self._judged(result).with_remarks(*notes)
+
+    def _takes_for_lge(self, scan: Scan, image: np.ndarray, probabilities: np.ndarray, grid: Stage) -> bool:
+        if self.is_lge is not None:
+            return self.is_lge
+        # Only CT goes this far below zero, and calcium makes its walls bright too.
+        is_ct = scan.limits[0][0] < _AIR_HU
+        return not is_ct and lge.enhancement(image, probabilities[min(self.plan.main)], grid.spacing) > lge.ENHANCED
 
     @staticmethod
     def _among(location: Location, structures: dict[int, Structure], given: Location | None) -> Location:
@@ -126,8 +143,10 @@ class Cascade:
         expected = quality.expected_dice(sought, result.readings) if quality else {}
         return replace(result, remarks=flags, expected_dice=expected)
 
-    def _unclipped(self, scan: Scan, grid: Stage, cuboid: Box, found: Box) -> tuple[np.ndarray, Box, Readings]:
-        """Give probabilities around the structures, from a window that is grown until it cuts off none."""
+    def _unclipped(
+        self, scan: Scan, grid: Stage, cuboid: Box, found: Box
+    ) -> tuple[np.ndarray, np.ndarray, Box, Readings]:
+        """Give probabilities and the first channel around the structures, from a window grown until it clips none."""
         extent, window = scan.extent(grid.spacing), cuboid | found
         growth = np.maximum(np.array(grid.shape) // 4, 1)
         while True:
@@ -154,7 +173,7 @@ class Cascade:
         }
         margin = _NEIGHBOUR_VOXELS if len(self.sought) < len(self.plan.structures) else 0
         region = near.grown(margin, margin) & inside
-        return mean[:, *region.within(inside)], region, readings
+        return mean[:, *region.within(inside)], image[0][region.within(window)], region, readings
 
 
 def _part_of(image: np.ndarray, tile: Box) -> np.ndarray:

@@ -16,7 +16,8 @@ def with_extras(result: Result, cascades: Sequence[Cascade], given: Location | N
     extras = Merger.of([cascade.plan for cascade in cascades]).extras
     if not extras or not result.labels.any():
         return result
-    wide = segment_with_all(result.scan, [replace(cascade, takes_extras=True) for cascade in cascades], given)
+    is_lge = any(flag.code == "lge_offset" for flag in result.remarks)
+    wide = segment_with_all(result.scan, [replace(own, takes_extras=True, is_lge=is_lge) for own in cascades], given)
     assert result.confidence is not None and wide.confidence is not None
     box, values = result.box | wide.box, [result.structures[name][0] for name in extras]
     labels, confidence = np.zeros(box.shape, result.labels.dtype), np.ones(box.shape, np.float32)

@@ -1,6 +1,7 @@
 """The models and folds that a command was given. Opening them is quick; their networks load when first needed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -43,12 +44,13 @@ class Selection:
     def cascades(self) -> list[Cascade]:
         settings = self.settings
         try:
-            return [
+            loaded = [
                 Cascade.load(model, folds, choose_runtime(model, folds[0], settings), settings.tta, self.threads)
                 for model, folds in self._pairs
             ]
         except UserError as error:
             raise CommandError(*error.args) from error
+        return [replace(cascade, is_lge=None if settings.lge == "auto" else settings.lge) for cascade in loaded]
 
     @property
     def is_small(self) -> bool:
