@@ -88,8 +88,8 @@ _NOTES = {
     "geometry_corrected": "The scan fits {other} clearly better than its header's {header}, so it was read so.",
     "geometry_kept": "The scan fits its header's {header} clearly better than {other}, so the header stands.",
     "lge_offset": (
-        "The scan was taken for LGE, whose walls are as bright as blood, so its masks were drawn in by {offset_mm:g} mm: "
-        "set lge=false if it is not."
+        "The scan was taken for LGE, whose walls are as bright as blood, so its masks were drawn in by "
+        "{offset_mm:g} mm: set lge=false if it is not."
     ),
     "wide_view": "The field of view is far larger than any in training, so it was searched in tiles.",
     "unusual_spacing": f"The spacing of {{spacing}} mm is far from any in training ({{known}}): {_HEADER}.",

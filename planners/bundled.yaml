@@ -2,6 +2,7 @@
 
 main: LA,RA
 modality: mri
+lge_offset: 1.3
 painted_view: 2
 roi:
   spacing: [1.6, 1.6, 1.6]

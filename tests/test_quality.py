@@ -96,7 +96,7 @@ def test_shape_readings_of_an_ellipsoid_and_of_half_a_ball():
 
     whole = readings(*ellipsoid((10, 20, 15), (1, 1, 2)))
     spreads = dict(zip(SPREADS, np.divide((10, 20, 15), np.sqrt(5))))
-    assert whole == pytest.approx({"volume_ml": 4 * np.pi, "edge_contact": 0, "compactness": 1, **spreads}, abs=0.08)
+    assert whole == pytest.approx({"volume_ml": 4 * np.pi, "edge_contact": 0, **spreads}, abs=0.08)
     ball, grid = ellipsoid((20, 20, 20))
     half = readings(ball[23:], grid.cropped(np.s_[23:46, 0:46, 0:46]))
     assert half["edge_contact"] == pytest.approx(np.pi / (2 / 3 * np.pi) ** (2 / 3), rel=0.03)
@@ -117,7 +117,7 @@ def test_a_calibration_finds_the_law_that_its_trials_follow():
     assert Calibration.fitted([trial(0.04, 0.9)], []).slopes == pytest.approx(USUAL_SLOPES)
 
 
-@pytest.mark.parametrize(("typical", "lowest"), [(0.95, 0.85), (0.7, 0.66)])
+@pytest.mark.parametrize(("typical", "lowest"), [(0.95, 0.87), (0.7, 0.66)])
 def test_a_mask_is_doubted_under_a_fixed_dice_unless_the_model_seldom_reaches_it(typical, lowest):
     assert Calibration(typical_dice=typical).lowest_sound == pytest.approx(lowest)
 

@@ -18,8 +18,8 @@ _USUAL_WEIGHT = 1.5
 _LEAST_ERROR = 0.005
 # The edge contact of a ball that is cut in two. What is missing of a ball grows as its contact squared.
 _HALF_A_BALL = 1.92
-# A mask is doubted under this Dice, or this far under a typical mask's if the model seldom reaches it.
-_SOUND, _FAR_UNDER = 0.85, 0.04
+# A mask is doubted under this Dice, or this far under the best masks' if the model seldom reaches it.
+_SOUND, _FAR_UNDER = 0.87, 0.04
 
 
 class Trial(Record):
@@ -37,6 +37,8 @@ class Calibration(Record):
     typical_signs: dict[str, float] = {}
     typical_spreads_mm: dict[str, float] = {}
     slopes: dict[str, float] = USUAL_SLOPES
+    # What the best tenth of the trials reach. Formats 1 and 2 did not record it.
+    best_dice: float | None = None
 
     @classmethod
     def fitted(cls, undamaged: Sequence[Trial], damaged: Sequence[Trial]) -> "Calibration":
@@ -45,6 +47,7 @@ class Calibration(Record):
 
         shaped = cls(
             typical_dice=float(np.median([trial.dice for trial in undamaged])),
+            best_dice=float(np.percentile([trial.dice for trial in (*undamaged, *damaged)], 90)),
             typical_spreads_mm=_medians([trial.readings for trial in undamaged], SPREADS),
         )
         anchored = shaped.anchored_on([trial.readings for trial in undamaged])
@@ -61,7 +64,7 @@ class Calibration(Record):
 
     @property
     def lowest_sound(self) -> float:
-        return min(_SOUND, self.typical_dice - _FAR_UNDER)
+        return min(_SOUND, (self.best_dice or self.typical_dice) - _FAR_UNDER)
 
     def expected_dice(self, readings: Mapping[str, float]) -> float:
         rise = sum(self.slopes[name] * excess for name, excess in zip(USUAL_SLOPES, self._excess(readings)))

@@ -1,7 +1,5 @@
 """The numbers that quality flags are judged on."""
 
-import math
-
 import numpy as np
 
 from autoatria.geometry.box import Box
@@ -31,27 +29,17 @@ def ensemble_readings(mean: np.ndarray, mean_square: np.ndarray, folds: int) -> 
     return readings
 
 
-def contrast_readings(image: np.ndarray, inside: np.ndarray) -> dict[str, float]:
-    """Read a structure's brightness and noise on the first channel, as the network sees it."""
-    steps = np.concatenate(
-        [np.diff(image, axis=axis)[np.delete(inside, 0, axis) & np.delete(inside, -1, axis)] for axis in range(3)]
-    )
-    # Neighbouring voxels of a blood pool differ by little but noise.
-    return {"brightness": float(image[inside].mean()), "noise": float(np.abs(steps).mean())} if steps.size else {}
-
-
 def shape_readings(inside: np.ndarray, box: Box, scan: Scan) -> dict[str, float]:
-    """Read a structure's volume, contact with the scan's edge, and compactness. `inside` fills `box` of the scan."""
+    """Read a structure's volume, contact with the scan's edge, and spreads. `inside` fills `box` of the scan."""
     voxels = np.argwhere(inside)
     volume = len(voxels) * float(scan.spacing.prod())
     faces = ((voxels + box.low == 0) | (voxels + box.low + 1 == scan.shape)).sum(axis=0)
-    # A voxel's own extent adds a twelfth to the variance. An ellipsoid's semi-axes are √5 deviations.
-    moments = np.cov(voxels.T, bias=True) + np.eye(3) / 12
+    # A voxel's own extent adds a twelfth to the variance.
+    spreads = np.sqrt(voxels.var(axis=0) + 1 / 12) * scan.spacing
     return {
         "volume_ml": volume / 1000,
         "edge_contact": float(faces @ (scan.spacing.prod() / scan.spacing)) / volume ** (2 / 3),
-        **dict(zip(SPREADS, (np.sqrt(moments.diagonal()) * scan.spacing).tolist())),
-        "compactness": len(voxels) / (4 / 3 * math.pi * math.sqrt(125 * np.linalg.det(moments))),
+        **dict(zip(SPREADS, spreads.tolist())),
     }
 
 

@@ -13,7 +13,7 @@ from autoatria.models.folder import ModelFolder
 from autoatria.models.manifest import FoldName
 from autoatria.planning.plan import Plan, Stage, Structure
 from autoatria.quality.limits import Quality, is_far_larger, mask_flags, scan_notes
-from autoatria.quality.readings import contrast_readings, ensemble_readings, locator_readings, shape_readings
+from autoatria.quality.readings import ensemble_readings, locator_readings, shape_readings
 from autoatria.result import Readings, Result
 from autoatria.runtime.choice import Runtime
 from autoatria.scans.location import Location
@@ -130,7 +130,7 @@ class Cascade:
             return self.is_lge
         # Only CT goes this far below zero, and calcium makes its walls bright too.
         is_ct = scan.limits[0][0] < _AIR_HU
-        return not is_ct and lge.enhancement(image, probabilities[min(self.plan.main)], grid.spacing) > lge.ENHANCED
+        return not is_ct and lge.looks_like_lge(image, probabilities[min(self.plan.main)], grid.spacing)
 
     @staticmethod
     def _among(location: Location, structures: dict[int, Structure], given: Location | None) -> Location:
@@ -168,7 +168,6 @@ class Cascade:
             growth = growth * 2
         readings = {
             own.name: ensemble_readings(mean[index], mean_square[index], len(self.roi.networks))
-            | contrast_readings(image[0][inside.within(window)], classes == index)
             for index, own in self.sought.items()
         }
         margin = _NEIGHBOUR_VOXELS if len(self.sought) < len(self.plan.structures) else 0

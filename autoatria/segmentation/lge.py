@@ -3,29 +3,41 @@
 import numpy as np
 
 # The wall lies between these depths inside the edge that the network finds, and the blood pool beyond the last.
-_WALL_MM, _POOL_MM, _OUTSIDE_MM = (1, 3), 4.6, (-3.5, -1.5)
+_WALL_MM, _POOL_MM = (0.8, 2.2), 4.6
 _BLUR_MM, _SHADING_MM = 2, 8
-_FEWEST_VOXELS = 50
-# In shares of the contrast between the blood and what lies outside.
-ENHANCED = 0.02
+# A smaller pool, such as an infant's, is too little to compare with, and its wall is thinner than a voxel.
+_LEAST_POOL_ML = 15
+# Deep in the pool, where the wall adds nothing to a mean over seven voxels.
+_DEEP_MM = 6.5
 
 
-def enhancement(image: np.ndarray, inside: np.ndarray, spacing_mm: tuple[float, ...]) -> float:
-    """Measure how far the brightest tenth of a chamber's wall lies above the brightest tenth of its blood."""
+def looks_like_lge(image: np.ndarray, inside: np.ndarray, spacing_mm: tuple[float, ...]) -> bool:
+    """Tell whether a chamber has both signs: a wall that is brighter in places than its blood, and grainy blood."""
+    depth = _depth_mm(inside, spacing_mm)
+    wall, pool = (depth > _WALL_MM[0]) & (depth < _WALL_MM[1]), depth > _POOL_MM
+    if np.count_nonzero(pool) * np.prod(spacing_mm) < 1000 * _LEAST_POOL_ML or not wall.any():
+        return False
+    return _is_grainy(image, depth > _DEEP_MM) and _is_enhanced(image, wall, pool, spacing_mm)
+
+
+def _is_grainy(image: np.ndarray, blood: np.ndarray) -> bool:
+    """Inversion recovery leaves little signal, so its noise outweighs the mottling that flow gives other scans."""
     from scipy import ndimage
 
-    depth = _depth_mm(inside, spacing_mm)
-    wall, outside = ((depth > low) & (depth < high) for low, high in (_WALL_MM, _OUTSIDE_MM))
-    pool = depth > _POOL_MM
-    if min(map(np.count_nonzero, (wall, outside, pool))) < _FEWEST_VOXELS:
-        return 0
-    # A coil's shading would pass for enhancement, so each voxel is compared with the blood near it.
+    fine, coarse = (ndimage.uniform_filter(image, width) for width in (3, 7))
+    return bool((image - fine)[blood].std() > (fine - coarse)[blood].std())
+
+
+def _is_enhanced(image: np.ndarray, wall: np.ndarray, pool: np.ndarray, spacing_mm: tuple[float, ...]) -> bool:
+    """Compare the brightest tenth of the wall with that of the blood."""
+    from scipy import ndimage
+
+    # A coil's shading would pass for enhancement, so each voxel is taken relative to the blood near it.
     near, weights = ndimage.gaussian_filter(
         np.stack([image * pool, pool]), np.divide(_SHADING_MM, spacing_mm), truncate=3, axes=(1, 2, 3)
     )
     above = image - near / np.maximum(weights, 1e-9)
-    contrast = np.median(image[pool]) - np.percentile(image[outside], 25)
-    return float((np.percentile(above[wall], 90) - np.percentile(above[pool], 90)) / contrast) if contrast > 0 else 0
+    return bool(np.percentile(above[wall], 90) > np.percentile(above[pool], 90))
 
 
 def drawn_in(probabilities: np.ndarray, offset_mm: float, spacing_mm: tuple[float, ...]) -> np.ndarray:

@@ -18,7 +18,7 @@ from autoatria.runtime.with_torch import load_module
 from autoatria.storage import digest_files
 
 # Past this, the source's scale would cost too much time or too much detail. It spans whole-chest and LGE scans.
-_MAX_RESCALING = 2.5
+_MAX_RESCALING = 3
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,48 @@
+"""Recognising late enhancement, and drawing masks in on it."""
+
+import numpy as np
+import pytest
+from helpers import save
+from scipy import ndimage
+
+import autoatria
+from autoatria.datasets.phantom import make_phantom
+from autoatria.segmentation.lge import drawn_in, looks_like_lge
+
+SPACING = (1.6, 1.6, 1.6)
+RADII = np.linalg.norm(np.indices((50, 50, 50)).T - 24.5, axis=-1) * 1.6
+
+
+def ball(radius_mm):
+    return np.clip(0.5 + (radius_mm - RADII) / 1.6, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("radius", "wall", "is_grainy", "expected"),
+    [(30, 1.2, True, True), (30, 0.8, True, False), (30, 1.2, False, False), (15, 1.2, True, False)],
+)
+def test_lge_needs_a_bright_wall_grainy_blood_and_a_pool_to_compare_with(radius, wall, is_grainy, expected):
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=RADII.shape), 0 if is_grainy else 2)
+    shading = np.linspace(0.8, 1.2, 50)
+    image = (wall * ball(radius) + (1 - wall) * ball(radius - 2.5)) * shading + 0.05 * noise / noise.std()
+    assert looks_like_lge(image, ball(radius), SPACING) == expected
+
+
+def test_masks_are_drawn_in_by_the_offset_but_not_where_two_meet():
+    halves = np.stack([1 - ball(30), ball(30), ball(30)])
+    halves[1, :25], halves[2, 25:] = 0, 0
+    moved = drawn_in(halves, 1.5, SPACING)
+    radius = (3 * moved[1:].sum() * 1.6**3 / (4 * np.pi)) ** (1 / 3)
+    assert (radius, moved[1, 25, 25, 25], moved[2, 24, 25, 25]) == pytest.approx((28.5, 1, 1), abs=0.2)
+    assert np.allclose(moved.sum(axis=0), 1)
+
+
+def test_the_offset_is_named_in_the_result_and_can_be_overruled(trained_copy, tmp_path):
+    manifest = trained_copy / "model/model.json"
+    manifest.write_text(manifest.read_text().replace('"lge_offset_mm": 0.0', '"lge_offset_mm": 2'))
+    image, _, grid = make_phantom(60, (3.4, 3.4, 3.8))
+    scan = save(tmp_path / "a.nii", image, grid)
+    auto, no, yes = (autoatria.load_model(trained_copy, lge=lge).predict(scan) for lge in ("auto", False, True))
+    assert (auto.volume_ml(), auto.notes) == (no.volume_ml(), no.notes)
+    assert 0.6 < yes.volume_ml() / no.volume_ml() < 0.85
+    assert ["drawn in by 2 mm" in note for note in yes.summary.about("RA").notes].count(True) == 1
