@@ -57,7 +57,7 @@ def _examine(
     """Find a case in the cache, or else read it and put it there. This runs in a worker."""
     case.check_headers()
     stamps = {path: Stamp.of(path) for path in case.files}
-    how_read = [asdict(labelling), settings.spacing, settings.orientation, settings.volume]
+    how_read: list[object] = [asdict(labelling), settings.spacing, settings.orientation, settings.volume]
     if settings.clahe:
         how_read.append("clahe")
     # Each is in the key only where it is used, so that other cases keep the keys that they have.

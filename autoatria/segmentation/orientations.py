@@ -34,7 +34,7 @@ def in_likeliest_orientation(result: Result, cascades: Sequence[Cascade]) -> Res
     return result
 
 
-def _whole(result: Result) -> set[str | None]:
+def _whole(result: Result) -> set[str]:
     return {*result.readings} - {flag.structure for flag in result.remarks if flag.code == "edge_contact"}
 
 
