@@ -50,7 +50,7 @@ from autoatria.training.validation import validate
 
 MAX_CACHE_MB = 30
 SURROUNDINGS = 0.18
-BUDGETS_S = (10, 20, 40, 120)
+BUDGETS_S = (5, 10, 20, 40)
 # Enough to find something, so that there are masks to compare.
 QUICK_STEPS = 120
 # Half precision errs by up to about a third, in the layers farthest from the loss.

@@ -1,9 +1,15 @@
-# The recipe of the bundled model: mostly painted scans, of hearts of every size.
+# The recipe of the bundled model: many painted scans, of hearts of every size. It is sized for a GPU.
 
-locator_share: 0.06
+locator_share: 0.2
+compile: false
 coarsen: 1
-batch_size: 2
+batch_size: 8
 loss_every: 7
+optimiser:
+  learning_rate: 0.004
+  muon_rate: 0.012
+  weight_decay: 0.03
+  fixed_norms: 0.15
 augmentation:
   scaling: 0.18
   other_sizes: 0.4
@@ -14,7 +20,7 @@ painting:
   over_scans: 0.2
 
 roi:
-  width: 24
+  width: 32
   augmentation:
     rotation: 20
 locator:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -72,6 +73,7 @@ def stretched(knots: Tensor, shape: Sequence[int]) -> Tensor:
     return (across @ (down @ (knots @ deep.T)).flatten(2)).view(-1, *shape)
 
 
+@lru_cache(maxsize=1024)
 def _interpolation(size: int, knots: int, device: torch.device) -> Tensor:
     positions = torch.linspace(0, knots - 1, size, device=device)
     return (1 - (positions[:, None] - torch.arange(knots, device=device)).abs()).clamp_(min=0)
