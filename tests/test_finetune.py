@@ -1,4 +1,5 @@
 import shutil
+from itertools import count
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ from autoatria.models.folder import ModelFolder
 from autoatria.planning.work import WorkFolder
 from autoatria.result import Result
 from autoatria.segmentation.merge import Merger
+from autoatria.training import loop
+from autoatria.training.learner import Learner
 
 
 def tensors(work, stage="roi"):
@@ -154,3 +157,23 @@ def test_a_trial_fold_is_passed_over_for_a_far_better_trained_one_and_that_is_sa
     api.run(phantoms / "dataset", tmp_path / "tuned", fold=0, steps=2, from_=trained_copy)
     assert "tensors from fold all" in capsys.readouterr().out
     assert ModelFolder.find(trained_copy).ensemble([0]) == [0]
+
+
+@pytest.mark.parametrize("tuning", ["deep", "shallow"])
+def test_a_run_begun_from_an_earlier_bundled_model_resumes(whole_heart, trained, tmp_path, monkeypatch, tuning):
+    def stop_at_the_third(learner, *batch):
+        if next(calls) == 2:
+            raise KeyboardInterrupt
+        return step(learner, *batch)
+
+    settings, step, calls = {"fold": 0, "steps": 5, "tuning": tuning}, Learner.step, count()
+    for work in ("whole", "cut"):
+        api.plan_and_preprocess(whole_heart, tmp_path / work, labels="LA")
+    api.train("roi", tmp_path / "whole", from_=trained, **settings)
+    monkeypatch.setattr(loop, "CHECKPOINT_INTERVAL_S", 0)
+    monkeypatch.setattr(Learner, "step", stop_at_the_third)
+    with pytest.raises(KeyboardInterrupt):
+        api.train("roi", tmp_path / "cut", from_=trained, **settings)
+    api.train("roi", tmp_path / "cut", from_="bundled", **settings)
+    whole, cut = (tensors(tmp_path / work) for work in ("whole", "cut"))
+    assert all(torch.equal(whole[name], cut[name]) for name in whole)

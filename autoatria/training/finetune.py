@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from autoatria import console
@@ -76,7 +77,20 @@ class StartingModel:
         spacing = sized.grid.spacing if is_near else planned.spacing
         return sized.replace(grid=sized.grid.replace(spacing=spacing, size_mm=planned.size_mm, fit=planned.fit))
 
-    def load_into(self, network: nn.Module, stage: StageName, plan: Plan, shallow: bool, title: str) -> None:
+    def freeze(self, network: nn.Module, stage: StageName, sized: SizedStage, plan: Plan) -> None:
+        """Leave only the last layers to be trained, and the first if it is new."""
+        if stage in self.manifest.stages:
+            trained: Sequence[str] = (*network.last_layers, *self._input_layers(sized, plan))  # type: ignore[misc]
+            for name, weights in network.named_parameters():
+                weights.requires_grad_(name.startswith(tuple(trained)))
+
+    def _input_layers(self, sized: SizedStage, plan: Plan) -> list[str]:
+        """Name the tensors that take the image's channels, if the source has another number of those."""
+        with torch.device("meta"):
+            theirs, ours = (sized.build(own).state_dict() for own in (self.manifest.plan, plan))
+        return [name for name in ours if not name.startswith("head.") and ours[name].shape != theirs[name].shape]
+
+    def load_into(self, network: nn.Module, stage: StageName, sized: SizedStage, plan: Plan, title: str) -> None:
         """Copy the source's weights into a network, and say what became of every tensor."""
         if stage not in self.manifest.stages:
             console.say(f"{title}: {self.model} has no {stage}, so this one starts from scratch.")
@@ -85,8 +99,7 @@ class StartingModel:
         sources = _matching_classes(self.manifest.plan, plan)
         new = [name for name, source in zip(plan.labels, sources[1:]) if source is None]
         heads = [name for name in ours if name.startswith("head.") and len(new) == len(plan.labels)]
-        # With the architecture inherited, only the layer that takes the image's channels can differ besides.
-        inputs = [name for name in ours if not name.startswith("head.") and ours[name].shape != theirs[name].shape]
+        inputs = self._input_layers(sized, plan)
         classes = len(self.manifest.plan.structures) + 1
         regrouped = {
             name: _with_rows(ours[name], theirs[name], classes, sources) for name in ours if name.startswith("head.")
@@ -100,10 +113,9 @@ class StartingModel:
             (inputs, "the channels differ"),
         )
         fresh = [f"new, as {reason}: {', '.join(names)}" for names, reason in reasons if names]
-        trained: Sequence[str] = (*network.last_layers, *inputs) if shallow else ("",)  # type: ignore[misc]
-        for name, weights in network.named_parameters():
-            weights.requires_grad_(name.startswith(tuple(trained)))
-        tuning = f"training only {' '.join(trained)}" if shallow else "training every layer"
+        is_shallow = not all(weights.requires_grad for weights in network.parameters())
+        last: Sequence[str] = network.last_layers  # type: ignore[assignment]
+        tuning = f"training only {' '.join((*last, *inputs))}" if is_shallow else "training every layer"
         console.say(f"{title}: {'; '.join([loaded, *fresh, tuning])}.")
 
 

@@ -24,11 +24,13 @@ def train_fold(job: TrainingJob, fold: FoldName, stages: Sequence[StageName]) ->
     runs = [StageRun(job, fold, name) for name in stages]
     histories = team.by_lead(lambda: [run.earlier_history() for run in runs])
     finished = team.by_lead(lambda: [run.files.weights.exists() for run in runs])
-    manifest = team.by_lead(lambda: _manifest(job, fold))
+    fresh = [name for name, history in zip(stages, histories) if not history]
+    manifest = team.by_lead(lambda: _manifest(job, fold, fresh))
     if not all(finished):
         team.by_lead(lambda: _record_training_scans(runs[-1]))
         team.by_lead(lambda: _keep_wide_locator(runs[-1], manifest))
-        team.by_lead(lambda: _inherit_quality(runs[-1]))
+        if not histories[-1]:
+            team.by_lead(lambda: _inherit_quality(runs[-1]))
     # Setting up is paid for by the last stage, which has the most time.
     setting_up = time.monotonic() - started
     for run, history, is_finished in zip(runs, histories, finished):
@@ -49,7 +51,7 @@ def discard_fold(model: ModelFolder, fold: FoldName, stages: Sequence[StageName]
         model.inherited_quality(fold).unlink(missing_ok=True)
 
 
-def _manifest(job: TrainingJob, fold: FoldName) -> Manifest:
+def _manifest(job: TrainingJob, fold: FoldName, fresh: Sequence[StageName]) -> Manifest:
     """The first training fixes the size, so that folds and resumed runs match."""
     model, prepared, own_lock = job.model, job.prepared, job.work.lock(f"fold_{fold}")
     runs = {name: StageRun(job, fold, name) for name in prepared.plan.stages}
@@ -60,8 +62,9 @@ def _manifest(job: TrainingJob, fold: FoldName) -> Manifest:
             if change := manifest.differs_from(prepared):
                 remedy = f"Undo the change ({model.manifest} holds the old plan), or plan into another folder with -w."
                 raise UserError(job.work.root, f"its model was trained before {change} changed", remedy)
-            for name, fixed in manifest.stages.items():
-                _check_size(runs[name], fixed)
+            # Only the stages that begin now have yet to get their networks.
+            for name in fresh:
+                _check_size(runs[name], manifest.stages[name])
             return manifest
         stages = {name: _size(run) for name, run in runs.items()}
         source = runs["roi"].source

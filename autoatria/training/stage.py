@@ -11,7 +11,7 @@ import torch
 from autoatria import console
 from autoatria.datasets.splits import inner_split
 from autoatria.errors import UserError
-from autoatria.models.folder import ModelFolder
+from autoatria.models.folder import BUNDLED, ModelFolder
 from autoatria.models.history import History, Order
 from autoatria.models.manifest import FoldName, SizedStage, StageName
 from autoatria.planning.fingerprint import CasePrint
@@ -114,8 +114,11 @@ class StageRun:
         return [case for case in cases if case.name in inner.train], [case for case in cases if case.name in inner.val]
 
     def earlier_history(self) -> History | None:
-        history = self.files.load_history()
-        if history and not history.order.is_repeated_by(self.order):
+        history, order = self.files.load_history(), self.order
+        if history and history.order.source and self.source and self.source.model.root == BUNDLED:
+            # It may have been begun from an earlier release's.
+            order = order.replace(source=history.order.source)
+        if history and not history.order.is_repeated_by(order):
             old = history.order
             length = f"{old.steps} steps" if old.steps else console.duration(old.seconds or 0)
             cause = f"its {self.name} was begun with other settings or another budget ({length} for that stage)"
@@ -127,9 +130,11 @@ class StageRun:
         job = self.job
         torch.manual_seed(hash(self._seed) % 2**32)
         network = sized.build(job.prepared.plan)
-        if self.source:
-            shallow = self.recipe.tuning == "shallow"
-            self.source.load_into(network, self.name, job.prepared.plan, shallow, self.title)
+        if self.source and self.recipe.tuning == "shallow":
+            self.source.freeze(network, self.name, sized, job.prepared.plan)
+        # A checkpoint has every weight, so a resumed stage takes none from its source.
+        if self.source and not history:
+            self.source.load_into(network, self.name, sized, job.prepared.plan, self.title)
         learner = Learner(network, self.recipe, job.device, job.team, job.prepared)
         centre_mm = self._placement(with_locator=True)
         sampler, held_out = (self._sampler(sized, cases, centre_mm, job.team) for cases in self.cases)
