@@ -1,4 +1,5 @@
 import shutil
+import signal
 import tarfile
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from autoatria.workers import Workers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 

@@ -39,8 +39,8 @@ def test_the_bundled_graphs_are_those_of_its_networks(name, takes_8_bits):
     model = ModelFolder(BUNDLED)
     manifest = model.load_manifest()
     image = torch.randn(1, 1, 32, 48, 64, generator=torch.Generator().manual_seed(0))
-    expected = load_module(model, manifest, 3, name)(image)[0].detach().numpy()
-    logits = OnnxRuntime(takes_8_bits).load(model, manifest, 3, name)(image[0].numpy())
+    expected = load_module(model, manifest, 0, name)(image)[0].detach().numpy()
+    logits = OnnxRuntime(takes_8_bits).load(model, manifest, 0, name)(image[0].numpy())
     assert np.abs(logits - expected).mean() < (0.02 if takes_8_bits else 1e-5) * np.abs(expected).mean()
 
 

@@ -224,5 +224,5 @@ def test_stages_train_apart(trained_copy):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
 def test_a_missing_device_is_a_clear_error(tiny):
-    with pytest.raises(UserError, match="sees 0 CUDA devices"):
-        api.train("cascade", tiny, device="cuda")
+    with pytest.raises(UserError, match=r"device=cuda:99: PyTorch .*CUDA"):
+        api.train("cascade", tiny, device="cuda:99")

@@ -20,7 +20,7 @@ painting:
   over_scans: 0.2
 
 roi:
-  width: 32
+  width: 24
   augmentation:
     rotation: 20
 locator:

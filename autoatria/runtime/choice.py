@@ -24,7 +24,7 @@ from autoatria.storage import Record
 Network = Callable[[np.ndarray], np.ndarray]
 
 # Past either of these, one scan takes so long that importing torch no longer matters.
-_SMALL_WEIGHTS, _SMALL_VOXELS = 12_000_000, 2_500_000
+_SMALL_WEIGHTS, _SMALL_VOXELS = 8_000_000, 2_500_000
 
 
 class Runtime(Protocol):
