@@ -1,19 +1,26 @@
-"""Train MONAI's U-Net in place of the ROI network. `peers.py` runs this in the peers' environment.
+"""MONAI's U-Net in place of the ROI network, beside the default, over every fold and two seeds.
 
-python benchmarks/monai_unet.py WORK budget=10m
+python benchmarks/monai_unet.py HEART SCRATCH
 
-It gets our locator, crops, augmentation, batch, loss, schedule, precision and memory layout. The network is that
-of MONAI's 3D tutorials, and its optimiser is AdamW.
+The network is that of MONAI's tutorials, with AdamW. It gets our locator, crops, augmentation, batch, loss, schedule,
+precision and memory layout, and our rule for coarsening the spacing. Its rate is the best of three on fold 0, which is
+then scored too, in its favour. The two take turns, so that both meet the machine at the same speed.
 """
 
+import shutil
 import sys
+from itertools import product
+from statistics import fmean
 
+from accuracy import fold_result, read
+from common import paths, save
 from monai.networks.nets import UNet
 
 import autoatria
 from autoatria.allocator import reuse_freed_memory
 from autoatria.networks import spec
-from autoatria.words import parse_words
+
+RATES, SEEDS = (0.002, 0.005, 0.015), (0, 1)
 
 
 class Network(UNet):
@@ -22,9 +29,40 @@ class Network(UNet):
         super().__init__(3, layout.channels, layout.classes, widths, layout.strides, num_res_units=2, norm="batch")
 
 
-if __name__ == "__main__":
+def as_monai(rate):
+    return {"architecture": "monai", "width": 16, "optimiser": {"muon_rate": 0, "learning_rate": rate}}
+
+
+def trained(work, fold, **settings):
+    shutil.rmtree(work / "model", ignore_errors=True)
+    autoatria.train("cascade", work, fold=fold, **settings)
+    spacing = read(work / "model/model.json")["stages"]["roi"]["grid"]["spacing"]
+    return {"spacing": spacing, **fold_result(work / f"model/fold_{fold}")}
+
+
+def mean_dice(folds):
+    return round(fmean(score["dice"] for fold in folds for score in fold["scores"]), 4)
+
+
+def main():
+    parser = paths(__doc__, "heart", "scratch")
+    parser.add_argument("--budgets", nargs="+", default=["1m", "3m"])
+    given = parser.parse_args()
     sys.modules["autoatria.networks.monai"] = sys.modules[__name__]
     spec.ARCHITECTURES += ("monai",)
-    roi = {"architecture": "monai", "width": 16, "coarsen": 1, "optimiser": {"muon_rate": 0}}
     reuse_freed_memory()
-    autoatria.train("cascade", sys.argv[1], fold=0, roi=roi, **parse_words(sys.argv[2:]))
+    autoatria.plan_and_preprocess(given.heart, work := given.scratch)
+    rates = {rate: mean_dice([trained(work, 0, budget=given.budgets[0], roi=as_monai(rate))]) for rate in RATES}
+    networks, runs = {"ours": {}, "monai": as_monai(max(rates, key=rates.get))}, {}
+    for budget, seed in product(given.budgets, SEEDS):
+        folds = [
+            {name: trained(work, fold, budget=budget, seed=seed, roi=roi) for name, roi in networks.items()}
+            for fold in range(5)
+        ]
+        dice = {name: mean_dice(fold[name] for fold in folds) for name in networks}
+        runs[f"{budget}, seed {seed}"] = {"dice": dice, "folds": folds}
+        save("monai_unet", {"dice_by_rate": rates, "runs": runs})
+
+
+if __name__ == "__main__":
+    main()
