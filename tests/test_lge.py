@@ -28,12 +28,21 @@ def test_lge_needs_a_bright_wall_grainy_blood_and_a_pool_to_compare_with(radius,
     assert looks_like_lge(image, ball(radius), SPACING) == expected
 
 
-def test_masks_are_drawn_in_by_the_offset_but_not_where_two_meet():
+def test_a_body_is_drawn_in_by_the_offset_and_a_vein_by_less():
+    def shrinkage_mm(radius):
+        moved = drawn_in(np.stack([1 - ball(radius), ball(radius)]), [1], 1.5, SPACING)
+        return radius - (3 * moved[1].sum() * 1.6**3 / (4 * np.pi)) ** (1 / 3)
+
+    assert shrinkage_mm(30) == pytest.approx(1.5, abs=0.2)
+    assert shrinkage_mm(7) < 0.8
+
+
+@pytest.mark.parametrize(("classes", "between"), [([1], 2), ([1, 2], 0)])
+def test_an_atrium_still_meets_its_ventricle_but_parts_from_the_other_atrium(classes, between):
     halves = np.stack([1 - ball(30), ball(30), ball(30)])
     halves[1, :25], halves[2, 25:] = 0, 0
-    moved = drawn_in(halves, 1.5, SPACING)
-    radius = (3 * moved[1:].sum() * 1.6**3 / (4 * np.pi)) ** (1 / 3)
-    assert (radius, moved[1, 25, 25, 25], moved[2, 24, 25, 25]) == pytest.approx((28.5, 1, 1), abs=0.2)
+    moved = drawn_in(halves, classes, 1.8, SPACING)
+    assert moved[:, 23:28, 25, 25].argmax(axis=0).tolist() == [2, between, between, 1, 1]
     assert np.allclose(moved.sum(axis=0), 1)
 
 

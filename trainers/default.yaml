@@ -77,10 +77,10 @@ painting:                 # of masks without scans. Brightness 1 is bright blood
   blur_mm: [0.3, 1.5]
   noise: [0, 0.1]
   styles:                 # other kinds of scan, each with its chance and what differs from the above
-    lge:                  # thin walls are as bright as blood, and lie inside the labels; muscle and fat are nulled
-      chance: 0.4
-      look: {inside: [0.8, 1], wall: [0.85, 1.35], wall_mm: [1.6, 1.9]}
-      inset_mm: [1.6, 1.8]
+    lge: &lge             # thin walls are as bright as blood, and the labels reach into them; muscle and fat are nulled
+      chance: 0.18
+      look: {inside: [0.8, 1], wall: [0.75, 1.15], wall_mm: [1.2, 2]}
+      inset_mm: [1.1, 1.3]
       structures:
         LV: {wall: [0.1, 0.6]}
         RV: {wall: [0.2, 0.8], wall_mm: [1.5, 4]}
@@ -93,6 +93,12 @@ painting:                 # of masks without scans. Brightness 1 is bright blood
       texture: [0.02, 0.1]
       blur_mm: [0.3, 0.9]
       noise: [0.02, 0.11]
+    scar:                 # LGE of walls that are thicker and brighter
+      <<: *lge
+      chance: 0.24
+      look: {inside: [0.8, 1], wall: [1.05, 1.7], wall_mm: [2, 4]}
+      patchy_walls: 0.8
+      patches: [0.6, 1.9]
     ct:                   # air is 0, so all tissue lies close to contrast-filled blood
       chance: 0.12
       look: {inside: [0.9, 1], wall: [0.72, 0.8], wall_mm: [1, 2.5]}

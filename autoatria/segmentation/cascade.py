@@ -106,7 +106,7 @@ class Cascade:
         probabilities, image, region, readings = self._unclipped(scan, grid, Box.around(centre, grid.shape), found)
         notes: tuple[Flag, ...] = ()
         if (offset_mm := self.plan.lge_offset_mm) and self._takes_for_lge(scan, image, probabilities, grid):
-            probabilities = lge.drawn_in(probabilities, offset_mm, grid.spacing)
+            probabilities = lge.drawn_in(probabilities, self.plan.main, offset_mm, grid.spacing)
             notes = (Flag.of("lge_offset", offset_mm=offset_mm),)
         step = scan.spacing / grid.spacing
         box = region.scaled(1 / step) & Box.whole(scan.shape)

@@ -1,5 +1,7 @@
 """Late gadolinium enhancement, in which a thin wall is as bright as blood, so that a network takes it for blood."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 # The wall lies between these depths inside the edge that the network finds, and the blood pool beyond the last.
@@ -9,6 +11,9 @@ _BLUR_MM, _SHADING_MM = 2, 8
 _LEAST_POOL_ML = 15
 # Deep in the pool, where the wall adds nothing to a mean over seven voxels.
 _DEEP_MM = 6.5
+# A blur this wide finds about these shares of a chamber at the wall of a vein and at that of its body.
+_BULK_MM, _OF_A_VEIN, _OF_A_BODY = 8, 0.15, 0.4
+_NEAR_VOXELS = 5
 
 
 def looks_like_lge(image: np.ndarray, inside: np.ndarray, spacing_mm: tuple[float, ...]) -> bool:
@@ -40,12 +45,28 @@ def _is_enhanced(image: np.ndarray, wall: np.ndarray, pool: np.ndarray, spacing_
     return bool(np.percentile(above[wall], 90) > np.percentile(above[pool], 90))
 
 
-def drawn_in(probabilities: np.ndarray, offset_mm: float, spacing_mm: tuple[float, ...]) -> np.ndarray:
-    """Give the background whatever lies within `offset_mm` of it. Where two structures meet, nothing moves."""
-    inside = 1 - probabilities[0]
-    kept = np.clip(0.5 + (_depth_mm(inside, spacing_mm) - offset_mm) / np.mean(spacing_mm), 0, 1)
-    structures = probabilities[1:] * np.minimum(kept / np.maximum(inside, 1e-6), 1).astype(np.float32)
-    return np.concatenate([1 - structures.sum(axis=0, keepdims=True), structures])
+def drawn_in(
+    probabilities: np.ndarray, classes: Collection[int], offset_mm: float, spacing_mm: tuple[float, ...]
+) -> np.ndarray:
+    """Take `offset_mm` off the body of each of these classes, and less off its veins, whose walls are thinner.
+
+    What is taken goes to the nearest of the other classes, so an atrium still meets its ventricle.
+    """
+    from scipy import ndimage
+
+    result, others = probabilities.copy(), [index for index in range(len(probabilities)) if index not in classes]
+    for index in classes:
+        inside = probabilities[index]
+        bulk = ndimage.gaussian_filter(inside, np.divide(_BULK_MM, spacing_mm), mode="nearest", truncate=2.5)
+        beyond = _depth_mm(inside, spacing_mm) - np.interp(bulk, (_OF_A_VEIN, _OF_A_BODY), (0, offset_mm))
+        np.minimum(inside, np.clip(0.5 + beyond / np.mean(spacing_mm), 0, 1), out=result[index], casting="same_kind")
+    near = ndimage.uniform_filter(probabilities[others], _NEAR_VOXELS, axes=(1, 2, 3))
+    # Between two structures that are both drawn in, nothing else is near, and the background takes the wall.
+    near[0] += 0.05
+    taken, nearest = (probabilities - result).sum(axis=0), near.argmax(axis=0)
+    for place, index in enumerate(others):
+        result[index] += taken * (nearest == place)
+    return result
 
 
 def _depth_mm(inside: np.ndarray, spacing_mm: tuple[float, ...]) -> np.ndarray:
