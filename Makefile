@@ -7,13 +7,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 endif
 
-.PHONY: install demo test test-lowest lint keywords
+.PHONY: install demo test lint keywords
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 demo: install
@@ -21,14 +21,6 @@ demo: install
 
 test: install
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
-
-# The tests, on the lowest version of each library that pyproject.toml allows. It needs uv.
-LOWEST := $(subst .venv,.venv-lowest,$(BIN))
-test-lowest:
-	uv venv --clear --python 3.11 .venv-lowest
-	uv pip install --python .venv-lowest --resolution lowest-direct --editable '.[dicom-seg,jpeg-12-bit]'
-	uv pip install --python .venv-lowest hypothesis meshio monai mypy playwright pytest ruff
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(LOWEST)/pytest -q
 
 lint: install
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
@@ -13,7 +13,6 @@ from autoatria.errors import UserError, raise_together
 from autoatria.settings import AnyCase, Seconds
 from autoatria.storage import Record
 
-Result = TypeVar("Result")
 _LONGEST_PAUSE_S = 30
 _MAX_REQUEUES = 50
 
@@ -41,7 +40,7 @@ class Slurm(Record):
 
 
 @dataclass(frozen=True)
-class _Piece(Generic[Result]):
+class _Piece[Result]:
     work: Callable[[], Result]
 
     def __call__(self) -> Result | UserError:
@@ -57,7 +56,7 @@ class _Piece(Generic[Result]):
         return DelayedSubmission(self)
 
 
-def run_array(slurm: Slurm, logs: Path, name: str, pieces: Sequence[Callable[[], Result]]) -> list[Result]:
+def run_array[Result](slurm: Slurm, logs: Path, name: str, pieces: Sequence[Callable[[], Result]]) -> list[Result]:
     """Submit the pieces and wait for all of them. They go on if this process is stopped."""
     import submitit
     from submitit.core.utils import FailedJobError, UncompletedJobError

@@ -4,14 +4,11 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 from rich.text import Text
-
-Answer = TypeVar("Answer")
 
 terminal = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 _FIRST_LOG_S, _LOG_INTERVAL_S = 2, 20
@@ -68,7 +65,7 @@ def working(title: str) -> AbstractContextManager[object]:
     return terminal.status(Text(_encodable(title))) if terminal.is_terminal else nullcontext()
 
 
-def collected(title: str, answers: Iterable[tuple[int, Answer]], names: Sequence[str]) -> list[Answer]:
+def collected[Answer](title: str, answers: Iterable[tuple[int, Answer]], names: Sequence[str]) -> list[Answer]:
     """Show progress while the named items' indices and answers come in, and give the answers in the items' order."""
     found = {}
     with progress(title) as report:

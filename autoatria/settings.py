@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from importlib import resources
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
@@ -15,7 +15,6 @@ from autoatria.errors import UserError, raise_together
 from autoatria.storage import Record, read_mapping
 from autoatria.words import plain_key
 
-Schema = TypeVar("Schema", bound=BaseModel)
 _MAX_BASES = 10
 _KEYED_BY_NAMES = ("labels", "reference_labels", "unlabelled")
 
@@ -110,7 +109,9 @@ def _known_keys(schema: type[BaseModel]) -> Iterator[str]:
                 yield from (key, f"{name}.{key}")
 
 
-def checked(schema: type[Schema], settings: Mapping[str, Any], source: object = "settings") -> Schema:
+def checked[Schema: BaseModel](
+    schema: type[Schema], settings: Mapping[str, Any], source: object = "settings"
+) -> Schema:
     try:
         return schema.model_validate(merged(settings))
     except ValidationError as error:

@@ -16,12 +16,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from autoatria.errors import CommandError, UserError, as_user_error
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 DEFAULT_TIMEOUT_S = 600.0
 _BYTES_A_WORKER = 1.5 * 2**30
@@ -68,7 +65,7 @@ def worker_count(asked: int | None, items: int) -> int:
     return max(1, min(cores(), items, int(psutil.virtual_memory().available / _BYTES_A_WORKER)))
 
 
-def attempt(task: Callable[[Item], Answer], item: Item) -> Answer | Lost:
+def attempt[Item, Answer](task: Callable[[Item], Answer], item: Item) -> Answer | Lost:
     """Run one item. Whatever goes wrong is that item's loss, unless it would fail all the others too."""
     try:
         return task(item)
@@ -165,7 +162,7 @@ class Workers:
         for process in self._started:
             process.close()
 
-    def map(
+    def map[Item, Answer](
         self, task: Callable[[Item], Answer], items: Sequence[Item], count: int, timeout_s: float | None = None
     ) -> Iterator[tuple[int, Answer | Lost]]:
         """Yield each item's index and answer, as they come, from `count` workers. The task must be picklable."""

@@ -177,7 +177,7 @@ def test_a_painting_follows_its_recipe():
     }
     look = {"inside": [1, 1], "wall": [0.1, 0.1], "wall_mm": [2, 2]}
     structures = {"LV": {"wall_mm": [8, 8]}, "right atrium": {"inside": [0.8, 0.8]}}
-    plain = {"styles": {name: {"chance": 0} for name in ("lge", "ct")}, "blur_mm": [0, 0], "septa": [0.1, 0.1]}
+    plain = {"styles": {name: {"chance": 0} for name in ("lge", "scar", "ct")}, "blur_mm": [0, 0], "septa": [0.1, 0.1]}
     recipe = load_recipe(None, {"painting": flat | plain | {"look": look, "structures": structures}}).roi
     shares = torch.zeros(4, 120, 40, 40)
     shares[0, 20:40], shares[1, 40:60], shares[2, 60:80] = 1, 1, 1
@@ -194,7 +194,10 @@ def test_a_painting_follows_its_recipe():
 def test_a_style_keeps_what_it_does_not_change_and_can_put_its_walls_inside_the_mask():
     lge = {key: [0, 0] for key in ("blur_mm", "noise", "texture", "fat")} | {"chance": 1, "patchy_walls": 0}
     lge |= {"inset_mm": [2, 2], "look": {"inside": [1, 1], "wall": [2, 2], "wall_mm": [2, 2]}, "surroundings": [[0, 0]]}
-    painting = load_recipe(None, {"painting": {"styles": {"lge": lge, "ct": {"chance": 0}}, "vessels": 0}}).roi.painting
+    none = {"chance": 0}
+    painting = load_recipe(
+        None, {"painting": {"styles": {"lge": lge, "scar": none, "ct": none}, "vessels": 0}}
+    ).roi.painting
     assert (painting.style_at(0.99).vessels, painting.style_at(0.99).look_of("LV").wall_mm) == (0, (5, 12))
     shares = torch.zeros(2, 60, 20, 20)
     shares[0, 10:50] = 1
@@ -206,7 +209,11 @@ def test_a_style_keeps_what_it_does_not_change_and_can_put_its_walls_inside_the_
 
 
 def test_painting_over_a_scan_keeps_its_surroundings_and_its_unlabelled_blood():
-    quiet = {"styles": {name: {"chance": 0} for name in ("lge", "ct")}, "tones": [[0, 0], [1, 1]], "patchy_walls": 0}
+    quiet = {
+        "styles": {name: {"chance": 0} for name in ("lge", "scar", "ct")},
+        "tones": [[0, 0], [1, 1]],
+        "patchy_walls": 0,
+    }
     quiet |= {key: [0, 0] for key in ("blur_mm", "noise", "texture")}
     look = {"inside": [0.7, 0.7], "wall": [0.1, 0.1], "wall_mm": [2, 2]}
     painting = load_recipe(None, {"painting": quiet | {"look": look}}).roi.painting

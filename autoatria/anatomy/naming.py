@@ -56,7 +56,7 @@ def _check_rivals(matches: Matches, found: dict[int, Site], sites: Sequence[Site
     best = matches.choices[0]
     for rival in matches.choices[matches.scores > matches.scores[0] - _CLOSE]:
         meets = (shares[best][:, rival] > 0.5) & (best >= 0)[:, None] & (rival >= 0)
-        for one, other in np.argwhere(meets & (meets.sum(axis=0) == 1) & (meets.sum(axis=1) == 1)[:, None]):
+        for one, other in np.argwhere(meets & (meets.sum(axis=0) == 1) & (meets.sum(axis=1) == 1)[:, None]).tolist():
             first, second = sites[one], sites[other]
             is_only_vein = first.name in second.in_place_of or second.name in first.in_place_of
             if first != second and best[one] in found and not is_only_vein:

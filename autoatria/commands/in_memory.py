@@ -30,7 +30,7 @@ class Model:
         """Each structure's name is listed with its value in the masks."""
         return {name: label for name, (label, *_) in self._models.structures.items()}
 
-    def predict(self, scan: "ImageLike | Sequence[ImageLike]") -> Result:
+    def predict(self, scan: ImageLike | Sequence[ImageLike]) -> Result:
         """Segment a file, a DICOM folder, or a SimpleITK or nibabel image. A list holds one for each channel."""
         channels = scan if isinstance(scan, list | tuple) and scan else [scan]
         try:
@@ -39,7 +39,7 @@ class Model:
             raise UserError(error.subject or as_source(channels[0]), error.cause, error.remedy) from error
 
 
-def describe_own_mask(mask: ImageLike, scan: "ImageLike | None", settings: MaskSettings) -> Result:
+def describe_own_mask(mask: ImageLike, scan: ImageLike | None, settings: MaskSettings) -> Result:
     if settings.fibrosis and scan is None:
         raise UserError("fibrosis", "a fibrosis map needs the scan", "Give it as scan=.")
     source, recorded = as_source(mask), None

@@ -61,9 +61,9 @@ def resample(
         used = np.flatnonzero(matrix.any(axis=0))
         needed.append(slice(used[0], used[-1] + 1))
         matrices.append(matrix[:, needed[-1]].copy())
-    order = np.argsort(np.negative(voxels.strides), kind="stable")
+    order = np.argsort(np.negative(voxels.strides), kind="stable").tolist()
     result = engine(voxels[tuple(needed)].transpose(order), [matrices[axis] for axis in order], limits)
-    return result.transpose(np.argsort(order))
+    return result.transpose(np.argsort(order).tolist())
 
 
 def _weights(size: int, centres: np.ndarray, ratio: float) -> np.ndarray:

@@ -4,14 +4,11 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
-from typing import TypeVar
 
 import numpy as np
 
 from autoatria.errors import UserError
 from autoatria.io.dicom_header import Slice, opened
-
-Key = TypeVar("Key", bound=Hashable)
 
 MIN_SLICES = 3
 AXES_TOLERANCE = 2e-3
@@ -22,7 +19,7 @@ _SIDEWAYS_MM = 0.3
 _FEW_SLICES = 16
 
 
-def grouped(slices: Iterable[Slice], key: Callable[[Slice], Key]) -> dict[Key, list[Slice]]:
+def grouped[Key: Hashable](slices: Iterable[Slice], key: Callable[[Slice], Key]) -> dict[Key, list[Slice]]:
     groups = defaultdict(list)
     for piece in slices:
         groups[key(piece)].append(piece)

@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from autoatria.errors import UserError
 from autoatria.io.nifti import from_nibabel
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from nibabel.spatialimages import SpatialImage
     from SimpleITK import Image
 
-ImageLike: TypeAlias = "str | os.PathLike[str] | Image | SpatialImage"
+type ImageLike = str | os.PathLike[str] | Image | SpatialImage
 
 
 def as_source(given: object) -> Path | Volume:

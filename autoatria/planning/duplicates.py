@@ -47,7 +47,7 @@ def outline(mask: np.ndarray) -> str:
 def find_duplicates(names: Sequence[str], signatures: np.ndarray) -> list[tuple[str, str, float]]:
     """List the pairs of cases whose thumbnails correlate as only one scan's do."""
     likeness = np.maximum(*(view @ view.T for view in signatures.transpose(1, 0, 2)))
-    pairs = np.argwhere(np.triu(likeness, 1) > SAME_SCAN)
+    pairs = np.argwhere(np.triu(likeness, 1) > SAME_SCAN).tolist()
     return [(names[first], names[second], float(likeness[first, second])) for first, second in pairs]
 
 

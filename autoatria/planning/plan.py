@@ -74,7 +74,7 @@ class Stage(Record):
         """Give the grid for one scan: the same shape, at the spacing in mm that `fit` gives it."""
         if self.fit not in ("native", "resize"):
             return self
-        spacing = np.multiply(scan_spacing, np.divide(scan_shape, self.shape) if self.fit == "resize" else 1)
+        spacing = np.asarray(scan_spacing, float) * (np.asarray(scan_shape) / self.shape if self.fit == "resize" else 1)
         return self.replace(spacing=tuple(spacing), size_mm=tuple(spacing * self.shape))
 
     def __str__(self) -> str:

@@ -26,7 +26,7 @@ def lay_out(spacing: ArrayLike, size_mm: ArrayLike, max_levels: int = 5) -> Stag
         strides.append(np.where(halved, 2, 1).tolist())
         step *= strides[-1]
         kernels.append(np.where(step < 2.05 * step.min(), 3, 1).tolist())
-    sizes = {"spacing": np.asarray(spacing).round(5).tolist(), "size_mm": np.ceil(size_mm).tolist()}
+    sizes = {"spacing": np.asarray(spacing).round(5).tolist(), "size_mm": np.ceil(np.asarray(size_mm)).tolist()}
     return Stage.model_validate({**sizes, "strides": strides, "kernels": kernels})
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,8 +10,6 @@ import torch
 from autoatria.errors import CommandError
 from autoatria.geometry.resample import Engine, Limits, in_slabs
 from autoatria.runtime.gpus import auto_device, fault_of
-
-Module = TypeVar("Module", bound=torch.nn.Module)
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,7 @@ class Device:
         outer, middle, inner = (torch.from_numpy(matrix).to(self.where) for matrix in matrices)
         return torch.tensordot(outer, middle @ (values.float() @ inner.T), 1).cpu().numpy()
 
-    def place(self, network: Module) -> Module:
+    def place[Module: torch.nn.Module](self, network: Module) -> Module:
         # Apple's kernels don't take channels-last in 3D.
         layout = torch.contiguous_format if self.where.type == "mps" else torch.channels_last_3d
         return network.to(self.where, memory_format=layout)  # type: ignore[call-overload]

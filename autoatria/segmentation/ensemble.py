@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,9 +15,6 @@ from autoatria.models.folder import ModelFolder
 from autoatria.models.manifest import FoldName, NetworkName
 from autoatria.planning.plan import Stage
 from autoatria.runtime.choice import Network, Runtime
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 # Test-time views. Shifts change how voxels fall into the strided cells; mirroring would swap left and right.
 _SHIFTS = ((0, 0, 0), (1, 1, 1), (-1, 2, -2), (2, -1, -1), (-2, -2, 1))
@@ -63,7 +59,7 @@ class Ensemble:
         mean = _softmax(network(image))
         if self.tta:
             for shift in _SHIFTS[1:]:
-                mean += np.roll(_softmax(network(np.roll(image, shift, _SPACE))), np.negative(shift), _SPACE)
+                mean += np.roll(_softmax(network(np.roll(image, shift, _SPACE))), [-step for step in shift], _SPACE)
             mean /= len(_SHIFTS)
         if self.classes:
             mean = np.concatenate([1 - mean[self.classes].sum(axis=0, keepdims=True), mean[self.classes]])
@@ -86,7 +82,7 @@ class Ensemble:
         return total / total[0].sum(axis=0)
 
 
-def _in_order(work: Callable[[Item], Answer], items: Sequence[Item], threads: int) -> Iterator[Answer]:
+def _in_order[Item, Answer](work: Callable[[Item], Answer], items: Sequence[Item], threads: int) -> Iterator[Answer]:
     if min(threads, len(items)) < 2:
         yield from map(work, items)
         return

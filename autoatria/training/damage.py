@@ -66,7 +66,7 @@ def _closely_cropped(own: Specimen, strength: float, random: np.random.Generator
 
 
 def _turned(own: Specimen, strength: float, random: np.random.Generator) -> Specimen:
-    order, flips = random.permutation(3), tuple(axis for axis in range(3) if random.random() < strength)
+    order, flips = random.permutation(3).tolist(), tuple(axis for axis in range(3) if random.random() < strength)
     image = np.stack([np.flip(channel, flips).transpose(order) for channel in own.image])
     return Specimen(image, np.flip(own.mask, flips).transpose(order), own.spacing[order])
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
@@ -13,8 +13,6 @@ from torch import Tensor, distributed, nn
 from autoatria import console
 from autoatria.errors import UserError
 from autoatria.runtime.gpus import usable_gpus
-
-Result = TypeVar("Result")
 
 # A host that vanishes without closing its connections is given up on after this long.
 _STEP_TIMEOUT = timedelta(minutes=5)
@@ -32,7 +30,7 @@ class Team:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def by_lead(self, work: Callable[[], Result]) -> Result:
+    def by_lead[Result](self, work: Callable[[], Result]) -> Result:
         """The first rank does the work. Every rank gets its result, or its error."""
         if self.size == 1:
             return work()
