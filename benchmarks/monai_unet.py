@@ -14,7 +14,7 @@ from statistics import fmean
 
 from accuracy import fold_result, read
 from common import paths, save
-from monai.networks.nets import UNet
+from importable_monai import UNet
 
 import autoatria
 from autoatria.allocator import reuse_freed_memory

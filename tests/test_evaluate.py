@@ -7,7 +7,7 @@ import torch
 from helpers import BODY, GRID, SHAPE, box_mask, noisy_image, rows, save, save_segments
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from monai import metrics
+from importable_monai import metrics
 from scipy import ndimage
 
 from autoatria import api

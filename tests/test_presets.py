@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import load, loss_term, plain_dataset, rows
-from monai.losses import DiceLoss
+from importable_monai import DiceLoss
 from safetensors.torch import load_file
 from scipy import ndimage
 from torch import nn

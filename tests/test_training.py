@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import dice, load, loss_term, noisy_image, plain_dataset, rows, save
-from monai.losses import DiceLoss
+from importable_monai import DiceLoss
 
 from autoatria import api
 from autoatria.errors import UserError
