@@ -192,7 +192,7 @@ def download(name: str, output: PathLike = ".") -> Path:
 def demo(
     output: PathLike = "autoatria_demo", *, trainer: PathLike | None = None, **settings: Unpack[TrainKeywords]
 ) -> Evaluation:
-    """Run the whole job on synthetic phantoms. The settings go to training."""
+    """Segment synthetic phantoms with the bundled model, then train one on them. The settings go to training."""
     from autoatria import console
     from autoatria.datasets.phantom import write_demo_data
     from autoatria.training.recipe import load_recipe
@@ -203,6 +203,9 @@ def demo(
     folder = _path(output)
     console.say("The demo's hearts are synthetic phantoms. Its scores say nothing about real scans.")
     dataset, scans, references = write_demo_data(folder)
+    console.say("First, what works on install: both atria with their parts, meshes and a report.")
+    predict(scans, folder / "bundled", "bundled")
+    console.say("Then a model of your own, trained from scratch.")
     plan_and_preprocess(dataset, folder / "work")
     train("cascade", folder / "work", trainer=trainer, **training)
     predict(scans, folder / "predictions", folder / "work")

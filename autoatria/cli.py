@@ -206,7 +206,7 @@ def download(name: Annotated[str, typer.Argument(metavar="heart")], output: Outp
 
 @app.command()
 def demo(words: Words = None, output: Output = Path("autoatria_demo")) -> None:
-    """Run the whole job on synthetic phantoms."""
+    """Segment synthetic phantoms with the bundled model, then train one on them."""
     reuse_freed_memory()
     raise typer.Exit(api.demo(output, **_settings(words)).exit_status)
 

@@ -55,9 +55,7 @@ def main():
     for entry in arguments.dataset.iterdir():
         link(entry, scratch / entry.name)
     model = scratch / "autoatria_work" / "model"
-    # This run is also the bundled model, whose structure has a short name.
-    naming = ["labels=LA:1"] * (arguments.name == "heart")
-    result = {"settings": settings, "plan": autoatria("plan_and_preprocess", *naming, cwd=scratch), "folds": kept}
+    result = {"settings": settings, "plan": autoatria("plan_and_preprocess", cwd=scratch), "folds": kept}
     for fold in arguments.folds or folds:
         usage = autoatria("train", "cascade", f"fold={fold}", *settings, cwd=scratch)
         result["folds"][str(fold)] = {"process": usage, **fold_result(model / f"fold_{fold}")}

@@ -118,7 +118,9 @@ def main():
     result["la2018_other_60"] = lge(models, options.la2018, names[TUNED_ON:])
     save("bundled", result)
     tuned = fine_tuned(BUNDLED, options.la2018, options.scratch)
-    save("bundled", result | {"fine_tuned_other_60": lge(tuned, options.la2018, names[TUNED_ON:])})
+    result["fine_tuned_other_60"] = lge(tuned, options.la2018, names[TUNED_ON:])
+    whole_chests = subjects(options.heart, {"LA": None}, unseen_by=tuned)
+    save("bundled", result | {"fine_tuned_heart": summary([judged(tuned, own, "LA") for own in whole_chests])})
 
 
 if __name__ == "__main__":

@@ -1,16 +1,17 @@
-"""Do real scans under ordinary names get their true geometry, and does a fine-tuned model still find a whole chest?
+"""Do real scans under ordinary names get their true geometry?
 
-python benchmarks/headers.py LA2018 HEART SCRATCH
+python benchmarks/headers.py LA2018 HEART SCRATCH [--only-bundled]
 
-It trains three models: fold 0 of four on LA2018 for 10 minutes, `fold=all` on 12 Heart scans for 4, and the bundled
-model on five LA2018 scans for 2. Each is given only scans that it never trained on.
+It trains two models: fold 0 of four on LA2018 for 10 minutes, and `fold=all` on 12 Heart scans for 4. Each model is
+given only scans that it never trained on.
 """
 
 from collections import Counter
 from statistics import fmean
 
 import numpy as np
-from common import autoatria, link, paths, save
+from accuracy import read
+from common import RESULTS, autoatria, link, paths, save
 
 from autoatria import load_model
 from autoatria.datasets.labels import Labelling
@@ -104,43 +105,34 @@ def trained(scratch, name, cases, planning, training):
 
 
 def main():
-    options = paths(__doc__, "la2018", "heart", "scratch").parse_args()
-    scratch, lge, chests, result = options.scratch, labelled(options.la2018), labelled(options.heart), {}
+    parser = paths(__doc__, "la2018", "heart", "scratch")
+    parser.add_argument("--only-bundled", action="store_true", help="train nothing, and keep the other saved results")
+    options = parser.parse_args()
+    scratch, lge, chests = options.scratch, labelled(options.la2018), labelled(options.heart)
+    result = read(RESULTS / "headers.json") if options.only_bundled else {}
 
     def report(name, figures):
         result[name] = figures
         save("headers", result)
 
     autoatria("plan_and_preprocess", "-i", options.la2018, "-w", scratch / "la2018", "folds=4", quiet=True)
-    autoatria("train", "cascade", "-w", scratch / "la2018", "fold=0", "budget=10m", quiet=True)
     held_out = [lge[name] for name in WorkFolder(scratch / "la2018").load().splits.folds[0].val]
-    report("la2018_model", one_millimetre(load_model(scratch / "la2018"), held_out))
-    report("bundled_on_la2018", one_millimetre(load_model("bundled"), held_out))
-
     prints = sketches(np.array([signature(scan, mask) for _, scan, mask in chests.values()]))
-    unseen = [
-        [
-            own
-            for own, is_seen in zip(chests.values(), seen_before(prints, ModelFolder(BUNDLED).sketches([fold])))
-            if not is_seen
-        ]
-        for fold in range(5)
-    ]
-    kinds = ("renamed, under RAS", "honest RAS")
-    by_fold = [chest_rows(load_model("bundled", fold=fold), own, kinds) for fold, own in enumerate(unseen)]
-    report("bundled_on_heart", {kind: summary([row for own in by_fold for row in own[kind]]) for kind in kinds})
+    seen = dict(zip(chests, seen_before(prints, ModelFolder(BUNDLED).sketches([0]))))
+    unseen, others = ([own for name, own in chests.items() if seen[name] == is_seen] for is_seen in (False, True))
 
-    kept_back = [case.name for case, *_ in unseen[0]]
-    others = [own for name, own in chests.items() if name not in kept_back]
+    bundled = load_model("bundled", labels="LA")
+    report("bundled_on_la2018", one_millimetre(bundled, held_out))
+    rows = chest_rows(bundled, unseen, ("renamed, under RAS", "honest RAS"))
+    report("bundled_on_heart", {kind: summary(own) for kind, own in rows.items()})
+    if options.only_bundled:
+        return
+
+    autoatria("train", "cascade", "-w", scratch / "la2018", "fold=0", "budget=10m", quiet=True)
+    report("la2018_model", one_millimetre(load_model(scratch / "la2018"), held_out))
     work = trained(scratch, "all", others, ["labels=LA:1"], ["fold=all", "budget=4m"])
-    rows = chest_rows(load_model(work), unseen[0], ("true ASR", "flipped PSR", "flipped AIR", "flipped ASL"))
+    rows = chest_rows(load_model(work), unseen, ("true ASR", "flipped PSR", "flipped AIR", "flipped ASL"))
     report("fold_all", {kind: summary(own) for kind, own in rows.items()})
-
-    planning, training = ["labels=LA:255", "spacing=0.625,0.625,1.25"], ["fold=all", "budget=2m", "from=bundled"]
-    work = trained(scratch, "tuned", list(lge.values())[:5], planning, training)
-    models = {"bundled, fold 0": load_model("bundled", fold=0), "fine-tuned from it": load_model(work)}
-    rows = {name: chest_rows(model, unseen[0], ("true ASR",))["true ASR"] for name, model in models.items()}
-    report("whole_chests_after_close_crops", {name: summary(own) for name, own in rows.items()})
 
 
 if __name__ == "__main__":

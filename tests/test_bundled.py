@@ -15,14 +15,27 @@ from autoatria.models.folder import BUNDLED, ModelFolder
 
 
 def test_it_is_small_and_whole():
-    assert sum(file.stat().st_size for file in BUNDLED.rglob("*.*")) < 20e6
-    assert ModelFolder(BUNDLED).ensemble() == [0, 1, 2, 3, 4]
-    assert autoatria.load_model("bundled").labels == {"LA": 1}
+    assert sum(file.stat().st_size for file in BUNDLED.rglob("*.*")) < 25e6
+    assert autoatria.load_model("bundled").labels == {"LA": 1, "RA": 2}
+    others = {"LV": 3, "RV": 4, "aorta": 5, "PA": 6, "SVC": 7, "IVC": 8}
+    assert autoatria.load_model("bundled", labels="all").labels == {"LA": 1, "RA": 2} | others
+
+
+def test_it_finds_both_atria_of_a_phantom_and_labels_only_picks_among_them(tmp_path):
+    image, truth, grid = make_phantom(3, (2, 2, 2))
+    scan = save(tmp_path / "a.nii", image, grid)
+    both, left, whole = (
+        autoatria.load_model("bundled", labels=labels).predict(scan).stored_mask() for labels in (None, "LA", "all")
+    )
+    assert min(dice(both == label, truth == label) for label in (1, 2)) > 0.75
+    assert np.array_equal(left, both == 1)
+    assert np.array_equal(whole * (whole <= 2), both)
+    assert whole.max() > 2
 
 
 def test_it_is_the_default_only_where_there_is_no_work_folder(phantoms, trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert autoatria.predict(phantoms / "scans/p10.nii.gz", "a").done["p10"].model.startswith("bundled (fold 0+1+2+3+4")
+    assert autoatria.predict(phantoms / "scans/p10.nii.gz", "a").done["p10"].model.startswith("bundled (fold 0,")
     (tmp_path / "autoatria_work").mkdir()
     with pytest.raises(autoatria.UserError, match=r"no trained model here.*-m bundled"):
         autoatria.predict(phantoms / "scans/p10.nii.gz", "b")
@@ -30,12 +43,12 @@ def test_it_is_the_default_only_where_there_is_no_work_folder(phantoms, trained,
     assert autoatria.predict(phantoms / "scans/p10.nii.gz", "b").done["p10"].model.startswith("autoatria_work")
 
 
-@pytest.mark.parametrize(("labels", "keeps_head"), [("left_atrium:1", True), ("1", True), ("RA:2", False)])
-def test_it_can_be_fine_tuned_and_keeps_its_head_for_a_left_atrium(phantoms, tmp_path, capsys, labels, keeps_head):
+@pytest.mark.parametrize(("labels", "keeps_head"), [("left_atrium:1", True), ("1", True), ("RA:2", True), ("thrombus:2", False)])
+def test_it_can_be_fine_tuned_and_keeps_the_heads_whose_names_match(phantoms, tmp_path, capsys, labels, keeps_head):
     autoatria.plan_and_preprocess(phantoms / "dataset", tmp_path, labels=labels)
     autoatria.train("roi", tmp_path, fold=3, steps=1, from_="bundled")
     printed = capsys.readouterr().out
-    assert "tensors from fold 3 of the bundled model" in printed
+    assert "tensors from fold 0 of the bundled model" in printed
     assert ("the structures differ" not in printed) == keeps_head
 
 
@@ -48,18 +61,18 @@ def test_fine_tuning_on_lge_keeps_its_spacing(tmp_path):
 
     autoatria.plan_and_preprocess(tmp_path / "lge", tmp_path / "work", labels="LA:1")
     autoatria.train("roi", tmp_path / "work", fold=0, steps=1, from_="bundled")
-    assert ModelFolder.find(tmp_path / "work").load_manifest().stages["roi"].grid.spacing == (1.37, 1.25, 1.25)
+    ours, theirs = (ModelFolder.find(own).load_manifest().stages["roi"].grid for own in (tmp_path / "work", BUNDLED))
+    assert ours.spacing == theirs.spacing
 
 
 def test_it_finds_the_atrium_of_a_real_scan_whose_header_lies(tmp_path):
-    """The model trained on this scan, so this checks the plumbing and is no score."""
     if not (SHARED / "heart.tar.xz").exists():
         pytest.skip("the Heart scans are not here")
     shutil.unpack_archive(SHARED / "heart.tar.xz", tmp_path, filter="data")
     voxels, reference = (load(next(tmp_path.rglob(f"{kind}/la_007.nii"))) for kind in ("imagesTr", "labelsTr"))
     save(tmp_path / "scan.nii.gz", voxels, Grid.of(voxels.shape, (1.25, 1.25, 1.37), np.eye(3)))
     assert command("predict", "-i", "scan.nii.gz", "-o", "out", cwd=tmp_path).returncode == 0
-    assert dice(load(tmp_path / "out/scan.nii.gz"), reference) > 0.9
+    assert dice(load(tmp_path / "out/scan.nii.gz") == 1, reference > 0) > 0.9
     assert "seems to lie as orientation=ASR, not LPS" in rows(tmp_path / "out/results.csv")[0]["flags"]
 
 

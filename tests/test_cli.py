@@ -62,6 +62,7 @@ def test_the_demo_runs_the_whole_job_and_says_that_it_is_synthetic(tmp_path, cap
     assert "synthetic" in capsys.readouterr().out
     assert len(result.scores) == 6
     assert len([*(tmp_path / "predictions").glob("*.nii.gz")]) == 3
+    assert [row["structure"] for row in rows(tmp_path / "bundled/results.csv")] == ["LA", "RA"] * 3
 
 
 @pytest.mark.parametrize(

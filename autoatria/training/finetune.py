@@ -122,10 +122,10 @@ class StartingModel:
 def _matching_classes(theirs: Plan, ours: Plan) -> list[int | None]:
     """Give the source's class for the background and for each of our structures, by name or initials.
 
-    A lone structure with no name is taken for the source's, if that has only one too.
+    A lone structure with no name is taken for the source's first main one.
     """
-    if len(theirs.names) == len(ours.names) == 1 and is_unnamed(ours.labels):
-        return [0, 1]
+    if len(ours.names) == 1 and is_unnamed(ours.labels):
+        return [0, min(theirs.main)]
     classes: Labels = {name: (index,) for index, name in enumerate(theirs.labels, 1)}
     return [0, *(next(iter(values_named(name, classes)), None) for name in ours.labels)]
 
