@@ -7,6 +7,8 @@ import numpy as np
 # The wall lies between these depths inside the edge that the network finds, and the blood pool beyond the last.
 _WALL_MM, _POOL_MM = (0.8, 2.2), 4.6
 _BLUR_MM, _SHADING_MM = 2, 8
+# A wall that is darker than the blood by more than this share is not enhanced.
+_DARKER, _BLACK_PERCENTILE = 0.08, 3
 # A smaller pool, such as an infant's, is too little to compare with, and its wall is thinner than a voxel.
 _LEAST_POOL_ML = 15
 # Deep in the pool, where the wall adds nothing to a mean over seven voxels.
@@ -17,7 +19,7 @@ _NEAR_VOXELS = 5
 
 
 def looks_like_lge(image: np.ndarray, inside: np.ndarray, spacing_mm: tuple[float, ...]) -> bool:
-    """Tell whether a chamber has both signs: a wall that is brighter in places than its blood, and grainy blood."""
+    """Tell whether a chamber has both signs: a wall that is as bright as its blood, and grainy blood."""
     depth = _depth_mm(inside, spacing_mm)
     wall, pool = (depth > _WALL_MM[0]) & (depth < _WALL_MM[1]), depth > _POOL_MM
     if np.count_nonzero(pool) * np.prod(spacing_mm) < 1000 * _LEAST_POOL_ML or not wall.any():
@@ -34,7 +36,7 @@ def _is_grainy(image: np.ndarray, blood: np.ndarray) -> bool:
 
 
 def _is_enhanced(image: np.ndarray, wall: np.ndarray, pool: np.ndarray, spacing_mm: tuple[float, ...]) -> bool:
-    """Compare the brightest tenth of the wall with that of the blood."""
+    """Compare the wall's median with the blood's. Noise moves neither."""
     from scipy import ndimage
 
     # A coil's shading would pass for enhancement, so each voxel is taken relative to the blood near it.
@@ -42,7 +44,8 @@ def _is_enhanced(image: np.ndarray, wall: np.ndarray, pool: np.ndarray, spacing_
         np.stack([image * pool, pool]), np.divide(_SHADING_MM, spacing_mm), truncate=3, axes=(1, 2, 3)
     )
     above = image - near / np.maximum(weights, 1e-9)
-    return bool(np.percentile(above[wall], 90) > np.percentile(above[pool], 90))
+    blood = image[pool].mean() - np.percentile(image, _BLACK_PERCENTILE)
+    return bool(np.median(above[pool]) - np.median(above[wall]) < _DARKER * blood)
 
 
 def drawn_in(
