@@ -5,10 +5,10 @@ modality: mri
 lge_offset: 1.3
 painted_view: 2
 roi:
-  spacing: [1.35, 1.35, 1.35]
-  shape: [96, 96, 96]
+  spacing: [1.6, 1.6, 1.6]
+  shape: [80, 80, 80]
 locator:
-  step: [3.7, 3.7, 3.7]
+  step: [3.2, 3.2, 3.2]
   shape: [48, 48, 48]
   halvings: 3
 clean_up:

@@ -43,7 +43,9 @@ def test_it_is_the_default_only_where_there_is_no_work_folder(phantoms, trained,
     assert autoatria.predict(phantoms / "scans/p10.nii.gz", "b").done["p10"].model.startswith("autoatria_work")
 
 
-@pytest.mark.parametrize(("labels", "keeps_head"), [("left_atrium:1", True), ("1", True), ("RA:2", True), ("thrombus:2", False)])
+@pytest.mark.parametrize(
+    ("labels", "keeps_head"), [("left_atrium:1", True), ("1", True), ("RA:2", True), ("thrombus:2", False)]
+)
 def test_it_can_be_fine_tuned_and_keeps_the_heads_whose_names_match(phantoms, tmp_path, capsys, labels, keeps_head):
     autoatria.plan_and_preprocess(phantoms / "dataset", tmp_path, labels=labels)
     autoatria.train("roi", tmp_path, fold=3, steps=1, from_="bundled")

@@ -1,9 +1,9 @@
-"""Build the bundled model from public data, in rounds that each start from the one before.
+"""Build the bundled model from public data: first a left atrium model, then the whole heart from that.
 
-python tools/build_bundled.py HEART HVSMR MAPS SCRATCH --budgets 16m,35m,16m,52m
+python tools/build_bundled.py HEART HVSMR MAPS SCRATCH [--steps N] [--start MODEL]
 
 HEART is the Decathlon's Task02_Heart. HVSMR is HVSMR-2.0's scans with their labels. MAPS holds whole-heart label maps
-with HVSMR's values, named hvsmr_patN and toronto_N. Run it again with more budgets to add rounds.
+with HVSMR's values, named hvsmr_patN and toronto_N. The same command resumes.
 """
 
 import argparse
@@ -18,17 +18,13 @@ from autoatria.planning.work import WorkFolder
 
 OURS = {"LA": 1, "RA": 2, "LV": 3, "RV": 4, "aorta": 5, "PA": 6, "SVC": 7, "IVC": 8}
 HVSMRS = OURS | {"LA": 3, "RA": 4, "LV": 1, "RV": 2}
-# No round trains on these, as scan or as map: Heart's fold 0, and the children whose chambers lie as usual.
+# Nothing trains on these, as scan or as map: Heart's fold 0, and the children whose chambers lie as usual.
 HELD_OUT_ADULTS = ["la_004", "la_005", "la_007", "la_026"]
 HELD_OUT_CHILDREN = ["pat22", "pat25", "pat28", "pat55"]
 # The other children with two atria, each on its usual side. The ventricles of the last four have swapped places.
 CHILDREN = ["pat44", "pat46", "pat4", "pat36", "pat41", "pat42"]
 USUAL_HEARTS = [0, 1, 2, 3, 5, 6, 7, 8, 10, 11, 12, 13, 14, 15, 17, 18, 19, 23, 26, 27, 29, 34, 51, 53]
-# At the first rates, weight decay and the noise of small batches undo much of what a round starts with.
-GENTLER = [
-    f"optimiser.{setting}"
-    for setting in ("muon_rate=0.008", "learning_rate=0.003", "weight_decay=0.02", "fixed_norms=0.5")
-]
+LEFT_ATRIUM_STEPS, STEPS = 2700, 9000
 
 
 def autoatria(*arguments):
@@ -52,32 +48,33 @@ def listing(options):
     }
 
 
-def hold_out(work):
-    splits, held = work.load().splits, HELD_OUT_ADULTS + HELD_OUT_CHILDREN
-    names = sorted(name for group in splits.groups for name in group if not {*group} & {*held})
-    splits.replace(folds=[Fold(train=names, val=held)]).save(work.splits)
+def trained(dataset, work, planning, training):
+    if not work.model.exists():
+        autoatria("plan_and_preprocess", "-i", dataset, "-w", work.root, "planner=bundled", *planning)
+        splits, held = work.load().splits, {*HELD_OUT_ADULTS, *HELD_OUT_CHILDREN}
+        names = sorted(name for group in splits.groups for name in group)
+        fold = Fold(train=[name for name in names if name not in held], val=[name for name in names if name in held])
+        splits.replace(folds=[fold]).save(work.splits)
+    autoatria("train", "cascade", "-w", work.root, "fold=0", *training)
+    return work.root
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("heart", "hvsmr", "maps", "scratch"):
         parser.add_argument(name, type=lambda text: Path(text).absolute())
-    parser.add_argument("--budgets", required=True, type=lambda text: text.split(","))
-    options, earlier = parser.parse_args(), None
-    for number, budget in enumerate(options.budgets, 1):
-        folder = options.scratch / f"round_{number}"
-        work = WorkFolder(folder / "work")
-        if not work.model.exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / "datasets.yaml").write_text(yaml.safe_dump(listing(options), sort_keys=False))
-            autoatria("plan_and_preprocess", "-i", folder / "datasets.yaml", "-w", work.root, "planner=bundled")
-            hold_out(work)
-        if not work.report.exists():
-            start = [f"from={earlier.root}", *(GENTLER if number > 2 else ())] if earlier else []
-            settings = ["trainer=bundled", "fold=0", f"budget={budget}", f"seed={number}", *start]
-            autoatria("train", "cascade", "-w", work.root, *settings)
-        earlier = work
-    autoatria("export", "-w", earlier.root, "-o", options.scratch / "model.zip", "compact=true", "overwrite=true")
+    parser.add_argument("--steps", type=int, default=STEPS, help="of the whole heart, both stages together")
+    parser.add_argument("--start", help="a model to train further, such as bundled, in place of the left atrium's")
+    options = parser.parse_args()
+    scratch = options.scratch
+    scratch.mkdir(parents=True, exist_ok=True)
+    start = options.start or trained(
+        options.heart, WorkFolder(scratch / "left_atrium"), ["labels=LA:1", "main=LA"], [f"steps={LEFT_ATRIUM_STEPS}"]
+    )
+    (scratch / "datasets.yaml").write_text(yaml.safe_dump(listing(options), sort_keys=False))
+    training = ["trainer=bundled", f"steps={options.steps}", f"from={start}"]
+    work = trained(scratch / "datasets.yaml", WorkFolder(scratch / "whole_heart"), [], training)
+    autoatria("export", "-w", work, "-o", scratch / "model.zip", "compact=true", "overwrite=true")
 
 
 if __name__ == "__main__":

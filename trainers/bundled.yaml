@@ -1,15 +1,16 @@
-# The recipe of the bundled model: many painted scans, of hearts of every size. It is sized for a GPU.
+# The recipe of the bundled model: many painted scans, of hearts of every size.
 
-locator_share: 0.2
-compile: false
+locator_share: 0.4
 coarsen: 1
-batch_size: 8
+width: 16
+batch_size: 2
 loss_every: 7
 optimiser:
   learning_rate: 0.004
-  muon_rate: 0.012
-  weight_decay: 0.03
-  fixed_norms: 0.15
+  muon_rate: 0.009
+  weight_decay: 0.02
+  decay: 0.85
+  fixed_norms: 0.4
 augmentation:
   scaling: 0.18
   other_sizes: 0.4
@@ -17,10 +18,9 @@ augmentation:
 painting:
   share: 0.4
   patchy_walls: 0.1
-  over_scans: 0.2
+  over_scans: 0.35
 
 roi:
-  width: 24
   augmentation:
     rotation: 20
 locator:
