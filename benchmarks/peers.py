@@ -20,7 +20,7 @@ from common import autoatria, link, measured, paths, save
 HERE = Path(__file__).parent
 # With their requirements, these would pull in torchvision and a second torch.
 WITHOUT_REQUIREMENTS = ["nnunetv2==2.8.1", "dynamic-network-architectures==0.4.4"]
-REQUIREMENTS = ["acvl-utils<0.3", "blosc2", "einops", "graphviz", "imagecodecs", "seaborn", "tqdm", "yacs"]
+REQUIREMENTS = ["acvl-utils<0.3", "blosc2", "einops", "graphviz", "imagecodecs", "requests", "seaborn", "tqdm", "yacs"]
 FOLDER_SCANS = 4
 
 

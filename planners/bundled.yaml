@@ -2,7 +2,7 @@
 
 main: LA,RA
 modality: mri
-lge_offset: 1.3
+lge_offset: 0.6
 painted_view: 2
 roi:
   spacing: [1.6, 1.6, 1.6]

@@ -24,7 +24,7 @@ HELD_OUT_CHILDREN = ["pat22", "pat25", "pat28", "pat55"]
 # The other children with two atria, each on its usual side. The ventricles of the last four have swapped places.
 CHILDREN = ["pat44", "pat46", "pat4", "pat36", "pat41", "pat42"]
 USUAL_HEARTS = [0, 1, 2, 3, 5, 6, 7, 8, 10, 11, 12, 13, 14, 15, 17, 18, 19, 23, 26, 27, 29, 34, 51, 53]
-LEFT_ATRIUM_STEPS, STEPS = 2700, 9000
+LEFT_ATRIUM_STEPS, STEPS = 2700, 9900
 
 
 def autoatria(*arguments):

@@ -8,7 +8,7 @@ import numpy as np
 _WALL_MM, _POOL_MM = (0.8, 2.2), 4.6
 _BLUR_MM, _SHADING_MM = 2, 8
 # A wall that is darker than the blood by more than this share is not enhanced.
-_DARKER, _BLACK_PERCENTILE = 0.08, 3
+_DARKER, _BLACK_PERCENTILE = 0.05, 3
 # A smaller pool, such as an infant's, is too little to compare with, and its wall is thinner than a voxel.
 _LEAST_POOL_ML = 15
 # Deep in the pool, where the wall adds nothing to a mean over seven voxels.
@@ -21,10 +21,10 @@ _NEAR_VOXELS = 5
 def looks_like_lge(image: np.ndarray, inside: np.ndarray, spacing_mm: tuple[float, ...]) -> bool:
     """Tell whether a chamber has both signs: a wall that is as bright as its blood, and grainy blood."""
     depth = _depth_mm(inside, spacing_mm)
-    wall, pool = (depth > _WALL_MM[0]) & (depth < _WALL_MM[1]), depth > _POOL_MM
-    if np.count_nonzero(pool) * np.prod(spacing_mm) < 1000 * _LEAST_POOL_ML or not wall.any():
+    wall, pool, deep = (depth > _WALL_MM[0]) & (depth < _WALL_MM[1]), depth > _POOL_MM, depth > _DEEP_MM
+    if np.count_nonzero(pool) * np.prod(spacing_mm) < 1000 * _LEAST_POOL_ML or not (wall.any() and deep.any()):
         return False
-    return _is_grainy(image, depth > _DEEP_MM) and _is_enhanced(image, wall, pool, spacing_mm)
+    return _is_grainy(image, deep) and _is_enhanced(image, wall, pool, spacing_mm)
 
 
 def _is_grainy(image: np.ndarray, blood: np.ndarray) -> bool:
