@@ -117,7 +117,7 @@ def test_a_calibration_finds_the_law_that_its_trials_follow():
     assert Calibration.fitted([trial(0.04, 0.9)], []).slopes == pytest.approx(USUAL_SLOPES)
 
 
-@pytest.mark.parametrize(("typical", "lowest"), [(0.95, 0.87), (0.7, 0.66)])
+@pytest.mark.parametrize(("typical", "lowest"), [(0.95, 0.88), (0.7, 0.67)])
 def test_a_mask_is_doubted_under_a_fixed_dice_unless_the_model_seldom_reaches_it(typical, lowest):
     assert Calibration(typical_dice=typical).lowest_sound == pytest.approx(lowest)
 

@@ -19,7 +19,7 @@ _LEAST_ERROR = 0.005
 # The edge contact of a ball that is cut in two. What is missing of a ball grows as its contact squared.
 _HALF_A_BALL = 1.92
 # A mask is doubted under this Dice, or this far under the best masks' if the model seldom reaches it.
-_SOUND, _FAR_UNDER = 0.87, 0.04
+_SOUND, _FAR_UNDER = 0.88, 0.03
 
 
 class Trial(Record):
