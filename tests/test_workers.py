@@ -105,7 +105,7 @@ def test_a_script_with_no_main_guard_runs_once_beside_a_file_that_shadows_a_libr
 
 def test_a_decoder_that_crashes_costs_only_its_own_case_on_every_run(reports, tmp_path):
     for _ in range(2):
-        outcome = api.predict(reports / "crashing_jpeg", tmp_path, "bundled")
+        outcome = api.predict(reports / "crashing_jpeg", tmp_path, "bundled", labels="LA")
         assert (sorted(outcome.done), [row["status"] == "failed" for row in rows(tmp_path / "results.csv")]) == (
             ["a", "c"],
             [False, True, False],
