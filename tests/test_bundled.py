@@ -15,7 +15,8 @@ from autoatria.models.folder import BUNDLED, ModelFolder
 
 
 def test_it_is_small_and_whole():
-    assert sum(file.stat().st_size for file in BUNDLED.rglob("*.*")) < 25e6
+    assert sum(file.stat().st_size for file in BUNDLED.rglob("*.*")) < 20e6
+    assert ModelFolder(BUNDLED).ensemble() == [0]
     assert autoatria.load_model("bundled").labels == {"LA": 1, "RA": 2}
     others = {"LV": 3, "RV": 4, "aorta": 5, "PA": 6, "SVC": 7, "IVC": 8}
     assert autoatria.load_model("bundled", labels="all").labels == {"LA": 1, "RA": 2} | others
@@ -63,8 +64,7 @@ def test_fine_tuning_on_lge_keeps_its_spacing(tmp_path):
 
     autoatria.plan_and_preprocess(tmp_path / "lge", tmp_path / "work", labels="LA:1")
     autoatria.train("roi", tmp_path / "work", fold=0, steps=1, from_="bundled")
-    ours, theirs = (ModelFolder.find(own).load_manifest().stages["roi"].grid for own in (tmp_path / "work", BUNDLED))
-    assert ours.spacing == theirs.spacing
+    assert ModelFolder.find(tmp_path / "work").load_manifest().stages["roi"].grid.spacing == (1.6, 1.6, 1.6)
 
 
 def test_it_finds_the_atrium_of_a_real_scan_whose_header_lies(tmp_path):

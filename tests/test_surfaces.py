@@ -52,7 +52,6 @@ def ellipsoid(radii, spacing=(1, 1, 1)):
     return np.linalg.norm(points / radii, axis=-1) <= 1, grid
 
 
-@settings(max_examples=15)
 @given(grids(SHAPE), st.integers(0, 10_000), st.sampled_from([0, 0.7, 2.5]))
 def test_any_mask_on_any_grid_gives_a_closed_outward_surface_that_fits(grid, seed, smoothness):
     field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=SHAPE), smoothness)

@@ -52,9 +52,10 @@ def trained(dataset, work, planning, training):
     if not work.model.exists():
         autoatria("plan_and_preprocess", "-i", dataset, "-w", work.root, "planner=bundled", *planning)
         splits, held = work.load().splits, {*HELD_OUT_ADULTS, *HELD_OUT_CHILDREN}
-        names = sorted(name for group in splits.groups for name in group)
-        fold = Fold(train=[name for name in names if name not in held], val=[name for name in names if name in held])
-        splits.replace(folds=[fold]).save(work.splits)
+        # A copy of a held-out scan, under another name, is kept out of training too.
+        train = sorted(name for group in splits.groups if held.isdisjoint(group) for name in group)
+        val = sorted(name for group in splits.groups for name in group if name in held)
+        splits.replace(folds=[Fold(train=train, val=val)]).save(work.splits)
     autoatria("train", "cascade", "-w", work.root, "fold=0", *training)
     return work.root
 
