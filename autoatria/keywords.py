@@ -80,6 +80,7 @@ class LossWeightsKeywords(TypedDict, total=False):
     squared_dice: float
     weighted_cross_entropy: float
     contour: float
+    limbs: float
 
 
 class OptimiserRecipeKeywords(TypedDict, total=False):

@@ -28,6 +28,13 @@ def test_lge_needs_a_bright_wall_grainy_blood_and_a_pool_to_compare_with(radius,
     assert looks_like_lge(image, ball(radius), SPACING) == expected
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_flat_pool_with_no_deep_blood_is_not_lge():
+    slab = np.zeros((80, 80, 30))
+    slab[5:75, 5:75, 10:18] = 1
+    assert not looks_like_lge(slab + np.random.default_rng(0).normal(0, 0.05, slab.shape), slab, SPACING)
+
+
 def test_a_body_is_drawn_in_by_the_offset_and_a_vein_by_less():
     def shrinkage_mm(radius):
         moved = drawn_in(np.stack([1 - ball(radius), ball(radius)]), [1], 1.5, SPACING)

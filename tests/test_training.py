@@ -19,7 +19,7 @@ from autoatria.training import loop, sizing
 from autoatria.training.checkpoint import StageFiles
 from autoatria.training.examples import Examples
 from autoatria.training.learner import Learner
-from autoatria.training.losses.comparison import Comparison
+from autoatria.training.losses.comparison import Comparison, thinned
 from autoatria.training.optimiser import orthogonalised, rate_factor
 from autoatria.training.recipe import load_recipe
 from autoatria.training.sampler import Sampler
@@ -51,6 +51,22 @@ def test_validation_scores_what_predict_writes(phantoms, trained, tmp_path):
     api.predict(phantoms / "dataset/images" / name, tmp_path, trained)
     expected = dice(load(tmp_path / name) == 1, load(phantoms / "dataset/labels" / name) == 1)
     assert float(score["dice"]) == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize(("size", "every"), [(1, 1), (2, 1), (2, 7)])
+def test_the_limbs_loss_charges_for_a_missed_vein_at_any_size_and_not_for_the_body(size, every):
+    across, down, deep = np.indices((30 * size, 24 * size, 24 * size)) / size - 11.5
+    body = np.sqrt(across**2 + down**2 + deep**2) < 9
+    vein = (np.hypot(down, deep) < 2) & (across > 11)
+    whole = torch.tensor(body | ((np.hypot(down, deep) < 2) & (across > 0))).float()[None, None]
+
+    def cost(missed):
+        found = thinned(whole * torch.tensor(~missed), every)
+        logits = 50 * torch.cat([1 - found, found], 1)
+        return loss_term("limbs")(Comparison(logits, thinned(whole, every), whole_target=whole, every=every)).item()
+
+    assert cost(vein) == pytest.approx(vein.sum() / (2 * whole.sum().item()), rel=0.05)
+    assert cost(np.sqrt(across**2 + down**2 + deep**2) < 7) == pytest.approx(0, abs=1e-6)
 
 
 def test_losses_match_independent_ones():

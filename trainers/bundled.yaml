@@ -4,6 +4,8 @@ locator_share: 0.4
 coarsen: 1
 width: 16
 batch_size: 2
+loss:
+  limbs: 2
 loss_every: 7
 optimiser:
   learning_rate: 0.004

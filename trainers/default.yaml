@@ -34,6 +34,7 @@ loss:                 # the weight of each term
   squared_dice: 0
   weighted_cross_entropy: 0
   contour: 0
+  limbs: 0            # for what is missed inside narrow parts, such as veins
 loss_every: 1         # the loss takes every nth voxel; choose an odd number that divides no side, such as 7
 
 optimiser:

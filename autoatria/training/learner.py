@@ -10,7 +10,7 @@ from autoatria import console
 from autoatria.planning.work import Prepared
 from autoatria.runtime.device import Device
 from autoatria.training.losses import total_loss
-from autoatria.training.losses.comparison import Comparison, without_unlabelled
+from autoatria.training.losses.comparison import Comparison, thinned, without_unlabelled
 from autoatria.training.optimiser import build_optimisers
 from autoatria.training.recipe import StageRecipe
 from autoatria.training.team import ALONE, Team
@@ -38,8 +38,9 @@ class Learner:
         """Learn from a batch, and give the loss and each structure's soft Dice without waiting for the device."""
         with self.device.autocast():
             logits = self.forward(images)
-        logits, targets = (_thinned(whole, self.recipe.loss_every) for whole in (logits, targets))
-        comparison = Comparison(*self._labelled(logits, targets), self.team.pool, self.dice_weights)
+        every = self.recipe.loss_every
+        compared = self._labelled(thinned(logits, every), thinned(targets, every))
+        comparison = Comparison(*compared, self.team.pool, self.dice_weights, targets, every)
         loss = total_loss(comparison, self.recipe.loss)
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers:
@@ -122,8 +123,3 @@ class Learner:
                 # Fused optimisers need each moment laid out in memory as its weights are.
                 like = torch.empty_like(weights) if tensor.shape == weights.shape else tensor.to(weights.device)
                 optimiser.state[weights][slot] = like.copy_(tensor)
-
-
-def _thinned(batch: Tensor, every: int) -> Tensor:
-    """Keep every nth voxel. Neighbours say much the same, and with many classes the loss is dear."""
-    return batch if every == 1 else batch.flatten(2)[:, :, ::every, None, None].contiguous()

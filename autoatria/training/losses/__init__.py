@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from autoatria.training.losses.comparison import Comparison
 
 # Each is a module of this package, with a function `loss(comparison)`, and gets a weight under `loss` in a trainer.
-TERMS = ("dice", "cross_entropy", "squared_dice", "weighted_cross_entropy", "contour")
+TERMS = ("dice", "cross_entropy", "squared_dice", "weighted_cross_entropy", "contour", "limbs")
 
 
 def total_loss(comparison: "Comparison", weights: Iterable[tuple[str, float]]) -> "Tensor":

@@ -23,6 +23,9 @@ class Comparison:
     pool: Callable[[Tensor], Tensor] = lambda sums: sums
     # How much each structure's Dice counts, with a mean of 1.
     weights: Tensor | float = 1
+    # Where `logits` and `target` hold only every nth voxel, the target with all of them.
+    whole_target: Tensor | None = None
+    every: int = 1
 
     def sums(self, *parts: Tensor) -> Tensor:
         """Sum each part over the whole batch, for each class."""
@@ -60,3 +63,8 @@ def without_unlabelled(logits: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     logits, is_unknown = logits.float(), target < 0
     either = torch.cat([logits[:, :1], logits[:, 1:].masked_fill(~is_unknown, _NEVER)], 1).logsumexp(1, keepdim=True)
     return torch.cat([either, logits[:, 1:].masked_fill(is_unknown, _NEVER)], 1), target.clamp(min=0)
+
+
+def thinned(batch: Tensor, every: int) -> Tensor:
+    """Keep every nth voxel. Neighbours say much the same, and with many classes the loss is dear."""
+    return batch if every == 1 else batch.flatten(2)[:, :, ::every, None, None].contiguous()
