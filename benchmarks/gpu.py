@@ -71,14 +71,19 @@ def pack(work: WorkFolder, target: Path):
         arrays[f"{case.key} images"] = np.array(images, np.uint8)
         arrays[f"{case.key} mask"] = work.cache.read(case, "mask")[box.slices]
         arrays[f"{case.key} signature"] = work.cache.read(case, "signature").astype(np.float16)
-        bounds = tuple(tuple((corner - box.low).tolist()) for corner in (case.box.low, case.box.high))
-        cases.append(case.replace(shape=box.shape, bounds=bounds, limits=[(0.0, 255.0)] * len(images)))
+        structures = {label: _within(own, box) for label, own in case.structures.items()}
+        limits = [(0.0, 255.0)] * len(images)
+        cases.append(_within(case, box).replace(shape=box.shape, structures=structures, limits=limits))
     records = prepared.plan, prepared.fingerprint.replace(cases=cases), prepared.splits
     np.savez_compressed(target, records=[record.model_dump_json() for record in records], **arrays)
     megabytes = target.stat().st_size / 1e6
     print(f"{target}: {megabytes:.1f} MB")
     if megabytes > MAX_CACHE_MB:
         sys.exit(f"That is over {MAX_CACHE_MB} MB. Plan on fewer cases.")
+
+
+def _within(record, box: Box):
+    return record.replace(bounds=tuple(tuple((corner - box.low).tolist()) for corner in record.bounds))
 
 
 def unpack(archive: Path, root: Path) -> tuple[WorkFolder, Prepared]:

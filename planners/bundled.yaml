@@ -5,10 +5,10 @@ modality: mri
 lge_offset: 0.6
 painted_view: 2
 roi:
-  spacing: [1.6, 1.6, 1.6]
-  shape: [80, 80, 80]
+  spacing: [1.35, 1.35, 1.35]
+  shape: [96, 96, 96]
 locator:
-  step: [3.2, 3.2, 3.2]
+  step: [3.7926, 3.7926, 3.7926]  # 5.12 mm
   shape: [48, 48, 48]
   halvings: 3
 clean_up:

@@ -1,4 +1,4 @@
-"""Build the bundled model from public data: first a left atrium model, then the whole heart from that.
+"""Build the bundled model from public data. It takes minutes on a GPU, and over a day on a CPU.
 
 python tools/build_bundled.py HEART HVSMR MAPS SCRATCH [--steps N] [--start MODEL]
 
@@ -24,7 +24,7 @@ HELD_OUT_CHILDREN = ["pat22", "pat25", "pat28", "pat55"]
 # The other children with two atria, each on its usual side. The ventricles of the last four have swapped places.
 CHILDREN = ["pat44", "pat46", "pat4", "pat36", "pat41", "pat42"]
 USUAL_HEARTS = [0, 1, 2, 3, 5, 6, 7, 8, 10, 11, 12, 13, 14, 15, 17, 18, 19, 23, 26, 27, 29, 34, 51, 53]
-LEFT_ATRIUM_STEPS, STEPS = 2700, 9900
+STEPS = 24_700
 
 
 def autoatria(*arguments):
@@ -48,34 +48,30 @@ def listing(options):
     }
 
 
-def trained(dataset, work, planning, training):
-    if not work.model.exists():
-        autoatria("plan_and_preprocess", "-i", dataset, "-w", work.root, "planner=bundled", *planning)
-        splits, held = work.load().splits, {*HELD_OUT_ADULTS, *HELD_OUT_CHILDREN}
-        # A copy of a held-out scan, under another name, is kept out of training too.
-        train = sorted(name for group in splits.groups if held.isdisjoint(group) for name in group)
-        val = sorted(name for group in splits.groups for name in group if name in held)
-        splits.replace(folds=[Fold(train=train, val=val)]).save(work.splits)
-    autoatria("train", "cascade", "-w", work.root, "fold=0", *training)
-    return work.root
+def plan(dataset, work):
+    autoatria("plan_and_preprocess", "-i", dataset, "-w", work.root, "planner=bundled")
+    splits, held = work.load().splits, {*HELD_OUT_ADULTS, *HELD_OUT_CHILDREN}
+    # A copy of a held-out scan, under another name, is kept out of training too.
+    train = sorted(name for group in splits.groups if held.isdisjoint(group) for name in group)
+    val = sorted(name for group in splits.groups for name in group if name in held)
+    splits.replace(folds=[Fold(train=train, val=val)]).save(work.splits)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("heart", "hvsmr", "maps", "scratch"):
         parser.add_argument(name, type=lambda text: Path(text).absolute())
-    parser.add_argument("--steps", type=int, default=STEPS, help="of the whole heart, both stages together")
-    parser.add_argument("--start", help="a model to train further, such as bundled, in place of the left atrium's")
+    parser.add_argument("--steps", type=int, default=STEPS, help="of both stages together")
+    parser.add_argument("--start", help="a model to train further, such as bundled")
     options = parser.parse_args()
-    scratch = options.scratch
-    scratch.mkdir(parents=True, exist_ok=True)
-    start = options.start or trained(
-        options.heart, WorkFolder(scratch / "left_atrium"), ["labels=LA:1", "main=LA"], [f"steps={LEFT_ATRIUM_STEPS}"]
-    )
-    (scratch / "datasets.yaml").write_text(yaml.safe_dump(listing(options), sort_keys=False))
-    training = ["trainer=bundled", f"steps={options.steps}", f"from={start}"]
-    work = trained(scratch / "datasets.yaml", WorkFolder(scratch / "whole_heart"), [], training)
-    autoatria("export", "-w", work, "-o", scratch / "model.zip", "compact=true", "overwrite=true")
+    scratch, work = options.scratch, WorkFolder(options.scratch / "work")
+    if not work.model.exists():
+        scratch.mkdir(parents=True, exist_ok=True)
+        (scratch / "datasets.yaml").write_text(yaml.safe_dump(listing(options), sort_keys=False))
+        plan(scratch / "datasets.yaml", work)
+    start = [f"from={options.start}"] if options.start else []
+    autoatria("train", "cascade", "-w", work.root, "fold=0", "trainer=bundled", f"steps={options.steps}", *start)
+    autoatria("export", "-w", work.root, "-o", scratch / "model.zip", "compact=true", "overwrite=true")
 
 
 if __name__ == "__main__":

@@ -1,18 +1,18 @@
-# The recipe of the bundled model: many painted scans, of hearts of every size.
+# The recipe of the bundled model: many painted scans, of hearts of every size. It is meant for a GPU.
 
-locator_share: 0.4
+locator_share: 0.53
 coarsen: 1
 width: 16
-batch_size: 2
+batch_size: 6
 loss:
   limbs: 2
 loss_every: 7
 optimiser:
   learning_rate: 0.004
-  muon_rate: 0.009
-  weight_decay: 0.02
+  muon_rate: 0.011
+  weight_decay: 0.03
   decay: 0.85
-  fixed_norms: 0.4
+  fixed_norms: 0.15
 augmentation:
   scaling: 0.18
   other_sizes: 0.4
