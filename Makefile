@@ -20,6 +20,7 @@ demo: install
 	$(BIN)/autoatria demo
 
 test: install
+	$(BIN)/python -m compileall -q autoatria
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install

@@ -50,6 +50,8 @@ def test_the_three_experiments_share_their_models(downloads, saved, tmp_path, ca
 
 def test_the_gpu_script_runs_on_a_cpu(trained, saved, tmp_path):
     gpu.main(["pack", str(trained), str(tmp_path / "cache.npz")])
+    cases = gpu.unpack(tmp_path / "cache.npz", tmp_path / "work")[1].fingerprint.cases
+    assert all(case.box_around([1, 2]).slices == case.box.slices for case in cases)
     gpu.main(["run", str(tmp_path / "cache.npz"), "--device", "cpu", "--quick"])
     result = saved("gpu_trial")
     assert result["against_cpu"]["agrees"]

@@ -55,7 +55,7 @@ def test_it_can_be_fine_tuned_and_keeps_the_heads_whose_names_match(phantoms, tm
     assert ("the structures differ" not in printed) == keeps_head
 
 
-def test_fine_tuning_on_lge_keeps_its_spacing(tmp_path):
+def test_fine_tuning_on_lge_keeps_its_spacing_or_that_of_the_earlier_model(tmp_path):
     for number in range(2):
         image, truth, grid = make_phantom(number, (4, 4, 4))
         fine = Grid.of(image.shape, (0.625, 1.25, 1.25), grid.direction)
@@ -64,6 +64,12 @@ def test_fine_tuning_on_lge_keeps_its_spacing(tmp_path):
 
     autoatria.plan_and_preprocess(tmp_path / "lge", tmp_path / "work", labels="LA:1")
     autoatria.train("roi", tmp_path / "work", fold=0, steps=1, from_="bundled")
+    assert ModelFolder.find(tmp_path / "work").load_manifest().stages["roi"].grid.spacing == (1.35, 1.35, 1.35)
+
+    # Release 0.4.0's model would have fixed this spacing, and the folder's other folds must still train.
+    manifest = tmp_path / "work/model/model.json"
+    manifest.write_text(manifest.read_text().replace("1.35", "1.6"))
+    autoatria.train("roi", tmp_path / "work", fold=1, steps=1, from_="bundled")
     assert ModelFolder.find(tmp_path / "work").load_manifest().stages["roi"].grid.spacing == (1.6, 1.6, 1.6)
 
 

@@ -81,8 +81,9 @@ def test_each_command_works(words, here, files, trained, monkeypatch):
     elif words[0] == "export":
         Path("model.zip").unlink()
         api.DEFAULT_WORK.symlink_to(trained)
-    if any(word.startswith("planner=") for word in words):
-        # A published network takes gigabytes for one step.
+    plain = tuple(word for word in words if not word.startswith(("fold=", "budget=")))
+    if any(word.startswith("planner=") for word in words) or (plain != words and plain in commands()):
+        # A published network takes gigabytes for one step. With its fold and length fixed, the other is a repeat.
         monkeypatch.setattr(train, "_train_here", lambda *_: None)
     assert not cli.app(list(words), standalone_mode=False)
 
