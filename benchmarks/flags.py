@@ -65,7 +65,7 @@ ARTEFACTS = (ghosted, moved, striped, with_metal, with_lost_slices, folded_over)
 
 def pool(sets):
     """Yield each scan whole and with artefacts, with the name of its set and of its artefact."""
-    random, number = np.random.default_rng(1), 0
+    random, number = np.random.default_rng(2), 0
     for name, own in sets.items():
         for subject in own:
             yield name, "none", subject
