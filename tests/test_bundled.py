@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -68,7 +69,9 @@ def test_fine_tuning_on_lge_keeps_its_spacing_or_that_of_the_earlier_model(tmp_p
 
     # Release 0.4.0's model would have fixed this spacing, and the folder's other folds must still train.
     manifest = tmp_path / "work/model/model.json"
-    manifest.write_text(manifest.read_text().replace("1.35", "1.6"))
+    earlier = json.loads(manifest.read_text())
+    earlier["stages"]["roi"]["grid"]["spacing"] = [1.6] * 3
+    manifest.write_text(json.dumps(earlier))
     autoatria.train("roi", tmp_path / "work", fold=1, steps=1, from_="bundled")
     assert ModelFolder.find(tmp_path / "work").load_manifest().stages["roi"].grid.spacing == (1.6, 1.6, 1.6)
 
