@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from autoatria import console
 from autoatria.datasets.case import Labels
 from autoatria.datasets.labels import is_unnamed, values_named
-from autoatria.models.folder import ModelFolder
+from autoatria.models.folder import BUNDLED, ModelFolder
 from autoatria.models.manifest import FoldName, Manifest, NetworkName, SizedStage, StageName, WideLocator
 from autoatria.planning.plan import Plan, Stage
 from autoatria.quality.limits import Quality, is_far_larger
@@ -35,6 +35,11 @@ class StartingModel:
         """Take the source's fold of the same number, so that folds stay different, or else its first."""
         is_sound = fold in model.finished_folds() and fold not in model.trials()
         return cls(model, model.load_manifest(), fold if is_sound else model.ensemble()[0])
+
+    @property
+    def is_bundled(self) -> bool:
+        """The bundled model changes between releases, so a run may have been begun from other weights."""
+        return self.model.root == BUNDLED
 
     def digest(self, stage: StageName) -> str | None:
         return digest_files([self.model.weights(self.fold, stage)]) if stage in self.manifest.stages else None

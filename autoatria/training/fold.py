@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from autoatria import console
 from autoatria.errors import UserError
 from autoatria.geometry.grid import triple
-from autoatria.models.folder import BUNDLED, ModelFolder
+from autoatria.models.folder import ModelFolder
 from autoatria.models.history import History
 from autoatria.models.manifest import FoldName, Manifest, SizedStage, StageName, TrainedOn
 from autoatria.planning.duplicates import seen_before, sketches
@@ -93,7 +93,7 @@ def _check_size(run: StageRun, fixed: SizedStage) -> None:
     grid = asked.grid if recipe.coarsen or is_inherited else fixed.grid
     # A folder begun from an earlier release's bundled model keeps its grid, as long as today's weights fit that.
     fits = (asked.grid.kernels, asked.grid.strides[0]) == (fixed.grid.kernels, fixed.grid.strides[0])
-    if fits and run.source and run.source.model.root == BUNDLED:
+    if fits and run.source and run.source.is_bundled:
         grid = fixed.grid
     batch_size = recipe.batch_size or fixed.batch_size
     if fixed != SizedStage(grid=grid, network=asked.network.replace(width=width), batch_size=batch_size):

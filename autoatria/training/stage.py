@@ -11,7 +11,7 @@ import torch
 from autoatria import console
 from autoatria.datasets.splits import inner_split
 from autoatria.errors import UserError
-from autoatria.models.folder import BUNDLED, ModelFolder
+from autoatria.models.folder import ModelFolder
 from autoatria.models.history import History, Order
 from autoatria.models.manifest import FoldName, SizedStage, StageName
 from autoatria.planning.fingerprint import CasePrint
@@ -115,7 +115,7 @@ class StageRun:
 
     def earlier_history(self) -> History | None:
         history, order = self.files.load_history(), self.order
-        if history and history.order.source and self.source and self.source.model.root == BUNDLED:
+        if history and history.order.source and self.source and self.source.is_bundled:
             # It may have been begun from an earlier release's.
             order = order.replace(source=history.order.source)
         if history and not history.order.is_repeated_by(order):
