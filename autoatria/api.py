@@ -36,7 +36,17 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 DEFAULT_WORK = Path("autoatria_work")
-_PRODUCING = ("outputs.production", "surfaces.extract", "surfaces.formats", "reporting.scene")
+_PRODUCING = (
+    "autoatria.outputs.production",
+    "scipy.ndimage",
+    "autoatria.anatomy.division",
+    "autoatria.anatomy.atria",
+    "autoatria.surfaces.extract",
+    "autoatria.surfaces.formats",
+    "vtkmodules.vtkIOXML",
+    "vtkmodules.vtkIOGeometry",
+    "autoatria.reporting.scene",
+)
 
 
 def plan_and_preprocess(
@@ -47,7 +57,7 @@ def plan_and_preprocess(
     **settings: Unpack[PlanKeywords],
 ) -> Plan:
     """Check, fingerprint and cache a dataset or several, and write its plan and folds to `work`."""
-    with _workers(settings, "planning.survey") as workers:
+    with _workers(settings, "autoatria.planning.survey") as workers:
         from autoatria.commands.plan import plan_dataset
         from autoatria.planning.planner import load_planner
         from autoatria.planning.work import WorkFolder
@@ -129,7 +139,7 @@ def evaluate(
     predictions: PathLike, references: PathLike, output: PathLike, **settings: Unpack[EvaluateKeywords]
 ) -> Evaluation:
     """Score masks against references, which are a folder of masks or a dataset, and write `metrics.csv`."""
-    with _workers(settings, "evaluation.comparison") as workers:
+    with _workers(settings, "autoatria.evaluation.comparison") as workers:
         from autoatria.commands.evaluate import EvaluateSettings, evaluate_folder
         from autoatria.settings import checked
 
@@ -233,4 +243,4 @@ def _workers(settings: Mapping[str, object], *modules: str) -> Workers:
     """Start the first worker at once, so that it loads its libraries while this process loads its own."""
     from autoatria.workers import Workers
 
-    return Workers(*(f"autoatria.{module}" for module in modules), early=str(settings.get("workers")) != "0")
+    return Workers(*modules, early=str(settings.get("workers")) != "0")

@@ -7,6 +7,9 @@ import pickle
 import signal
 import sys
 import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from importlib import import_module
 from queue import SimpleQueue
 from typing import Any, BinaryIO
@@ -18,6 +21,7 @@ _SET_PARENT_DEATH_SIGNAL = 1
 
 # Code that would change a whole process, such as the number of torch's threads, does so only in a worker.
 is_worker = False
+_needed_later: list[str] = []
 
 
 def serve(*preload: str) -> None:
@@ -34,8 +38,9 @@ def serve(*preload: str) -> None:
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     requests: SimpleQueue[tuple[bytes | None, bytes]] = SimpleQueue()
     threading.Thread(target=_listen, args=(questions, requests), daemon=True).start()
-    for module in preload:
+    for module in preload[:1]:
         import_module(module)
+    _needed_later.extend(preload[1:])
     task: Any = None
     while True:
         new_task, item = requests.get()
@@ -50,6 +55,17 @@ def serve(*preload: str) -> None:
             # The first item's imports made many objects and no garbage, so none of them is ever looked at.
             gc.freeze()
             gc.enable()
+
+
+@contextmanager
+def importing_meanwhile() -> Iterator[None]:
+    """Import what a worker will need later, while native code that imports nothing leaves Python free."""
+    modules = _needed_later.copy()
+    _needed_later.clear()
+    with ThreadPoolExecutor(1) as aside:
+        # One that fails will fail again where it is needed, and be reported there.
+        aside.map(import_module, modules)
+        yield
 
 
 def _listen(questions: BinaryIO, requests: SimpleQueue[tuple[bytes | None, bytes]]) -> None:

@@ -132,7 +132,8 @@ def _death(status: int) -> Lost:
 class Workers:
     """These are one command's worker processes. All end with the `with` block, or if this process is killed.
 
-    `preload` names modules that each worker imports at once. With `early`, the first one starts on entering.
+    Each imports the first module of `preload` at once, and the others while a network runs. With `early`, the first
+    worker starts on entering.
     """
 
     def __init__(self, *preload: str, early: bool = False) -> None:

@@ -15,6 +15,7 @@ from autoatria.models.folder import ModelFolder
 from autoatria.models.manifest import FoldName, Manifest, NetworkName
 from autoatria.models.weights import load_weights
 from autoatria.runtime.choice import Network
+from autoatria.worker_process import importing_meanwhile
 
 # Its official builds report to Microsoft unless this is set before they load.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -46,7 +47,9 @@ class OnnxRuntime:
     def load(self, model: ModelFolder, manifest: Manifest, fold: FoldName, name: NetworkName) -> Network:
         is_8_bit = self.takes_8_bits and name == "roi" and model.graph_at_8_bits.exists()
         path = model.graph_at_8_bits if is_8_bit else model.graph(name)
-        return _StoredNetwork(path, load_weights(model.weights(fold, name), is_8_bit))
+        network = _StoredNetwork(path, load_weights(model.weights(fold, name), is_8_bit))
+        # Only the ROI network runs for long enough.
+        return importing_meanwhile()(network) if name == "roi" else network
 
 
 class _StoredNetwork:

@@ -48,11 +48,16 @@ class Ensemble:
         """Give the mean over folds of each class's probability, then the mean of its square."""
         total = None
         for own in _in_order(partial(self._of_one_fold, image), self.networks, self.threads):
-            total = np.zeros((2, *own.shape), np.float32) if total is None else total
-            total[0] += own
-            total[1] += np.square(own, out=own)
+            if total is None:
+                total = np.empty((2, *own.shape), np.float32)
+                total[0] = own
+                np.square(own, out=total[1])
+            else:
+                total[0] += own
+                total[1] += np.square(own, out=own)
         assert total is not None
-        total /= len(self.networks)
+        if len(self.networks) > 1:
+            total /= len(self.networks)
         return total
 
     def _of_one_fold(self, image: np.ndarray, network: Network) -> np.ndarray:
