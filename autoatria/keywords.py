@@ -165,6 +165,8 @@ class StageRecipeKeywords(TypedDict, total=False):
     batch_size: int | None
     epochs: int | None
     epoch_steps: int | None
+    windows: float | None
+    coarse_windows: float
     placement: Literal["reference", "locator"]
     tuning: Literal["deep", "shallow"]
     monitor: MonitorRecipeKeywords
@@ -197,6 +199,8 @@ class TrainKeywords(TypedDict, total=False):
     batch_size: int | None
     epochs: int | None
     epoch_steps: int | None
+    windows: float | None
+    coarse_windows: float
     placement: Literal["reference", "locator"]
     tuning: Literal["deep", "shallow"]
     monitor: MonitorRecipeKeywords
@@ -225,6 +229,8 @@ class RoiRuleAndStageRecipeKeywords(TypedDict, total=False):
     batch_size: int | None
     epochs: int | None
     epoch_steps: int | None
+    windows: float | None
+    coarse_windows: float
     placement: Literal["reference", "locator"]
     tuning: Literal["deep", "shallow"]
     monitor: MonitorRecipeKeywords
@@ -250,6 +256,8 @@ class LocatorRuleAndStageRecipeKeywords(TypedDict, total=False):
     batch_size: int | None
     epochs: int | None
     epoch_steps: int | None
+    windows: float | None
+    coarse_windows: float
     placement: Literal["reference", "locator"]
     tuning: Literal["deep", "shallow"]
     monitor: MonitorRecipeKeywords
@@ -297,6 +305,8 @@ class RunKeywords(TypedDict, total=False):
     batch_size: int | None
     epochs: int | None
     epoch_steps: int | None
+    windows: float | None
+    coarse_windows: float
     placement: Literal["reference", "locator"]
     tuning: Literal["deep", "shallow"]
     monitor: MonitorRecipeKeywords

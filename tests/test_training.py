@@ -9,7 +9,7 @@ from importable_monai import DiceLoss
 
 from autoatria import api
 from autoatria.errors import UserError
-from autoatria.models.history import History
+from autoatria.models.history import History, Order
 from autoatria.networks.spec import NetworkSpec
 from autoatria.planning.topology import lay_out
 from autoatria.planning.work import WorkFolder
@@ -95,6 +95,16 @@ def test_muon_keeps_directions_and_evens_out_their_sizes():
     assert ((result.diag().abs() - 1).abs() < 0.35).all()
 
 
+def test_muon_gives_what_the_plain_iteration_gives_on_a_gradient_of_low_rank():
+    random = torch.Generator().manual_seed(0)
+    matrix = torch.randn(64, 3, generator=random) @ torch.randn(3, 1728, generator=random)
+    expected = matrix.double() / matrix.norm()
+    for _ in range(4):
+        gram = expected @ expected.T
+        expected = 3.4445 * expected + (-4.775 * gram + 2.0315 * gram @ gram) @ expected
+    assert (orthogonalised(matrix) - expected).norm() < 1e-3 * expected.norm()
+
+
 def test_the_rate_rises_holds_and_ends_at_zero():
     optimiser = load_recipe("default", {"optimiser.warm_up": 0.1, "optimiser.decay": 0.5}).roi.optimiser
     assert [rate_factor(at, optimiser) for at in (0.05, 0.3, 0.75, 1)] == pytest.approx([0.51, 1, 0.5, 0])
@@ -109,6 +119,53 @@ def test_without_augmentation_a_sample_is_the_stored_cuboid(trained_copy):
     _, targets = Sampler(examples, load_recipe("default", STILL).roi, 2, (0,)).batch(0)
     padded = np.pad(work.cache.read(case, "mask"), 20)[examples.items[0].focus.shifted(20).slices]
     assert np.allclose(targets[0], np.stack([padded == 1, padded == 2]), atol=1e-3)
+
+
+@pytest.fixture
+def ball(tmp_path):
+    """Balls of 22 voxels across, and one of 60 that sizes the cuboid."""
+    for number, radius in enumerate((11, 11, 11, 30)):
+        mask = (np.linalg.norm(np.indices((80, 80, 80)).T - 40.5, axis=-1) < radius).astype(np.uint8)
+        save(tmp_path / f"balls/images/{number}.nii", mask * 50 + np.random.default_rng(number).random(mask.shape))
+        save(tmp_path / f"balls/labels/{number}.nii", mask)
+    api.plan_and_preprocess(tmp_path / "balls", tmp_path / "work", spacing="1,1,1", **{"roi.shape": "80,80,80"})
+    return WorkFolder(tmp_path / "work")
+
+
+def test_a_run_goes_from_coarse_windows_through_fine_ones_to_whole_cuboids(ball, monkeypatch):
+    sides, step = [], Learner.step
+
+    def noting(learner, images, *others):
+        sides.append(images.shape[-1])
+        return step(learner, images, *others)
+
+    monkeypatch.setattr(Learner, "step", noting)
+    api.train("roi", ball.root, fold="all", steps=5, width=2, windows=0.7, coarse_windows=0.5, **{"roi.coarsen": 1})
+    assert sides == [32, 32, 32, 32, 80]
+
+
+def test_a_coarse_window_shows_a_structure_smaller_and_a_fine_one_as_it_is(ball):
+    prepared = ball.load()
+    plan, cases = prepared.plan, prepared.fingerprint.cases[:3]
+    examples = Examples(ball.cache, cases, plan, plan.roi, lambda case: case.size_mm / 2, Device.choose("cpu"))
+    whole, volume = Sampler(examples, load_recipe("default", STILL).roi, 30, (0,)), 4 / 3 * math.pi * 11**3
+    for is_coarse, expected in ((False, volume), (True, volume / 1.41**3)):
+        held = whole.windowed(is_coarse).batch(0)[1].sum((1, 2, 3, 4))
+        assert held.max() == pytest.approx(expected, rel=0.03)
+        assert held.min() < 0.7 * expected
+
+
+def test_a_run_of_an_earlier_release_resumes_under_new_defaults_but_not_with_its_own_settings_dropped():
+    def order(**settings):
+        return Order(seconds=60, steps=None, seed=0, recipe=load_recipe(None, settings).roi.model_dump(mode="json"))
+
+    def earlier(**settings):
+        recipe = order(**{"loss.limbs": 0, "augmentation.other_scanners": 0.6} | settings).recipe
+        return order().replace(recipe={key: value for key, value in recipe.items() if "windows" not in key})
+
+    assert earlier().is_repeated_by(order())
+    assert not earlier(**{"loss.limbs": 5}).is_repeated_by(order())
+    assert not order(**{"loss.limbs": 0}).is_repeated_by(order())
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -136,12 +193,15 @@ def test_the_network_gives_a_logit_for_each_voxel_at_any_batch_size(spacing):
 def test_more_time_buys_resolution_and_then_width():
     planned, recipe = lay_out((0.6, 0.6, 1.2), (150, 100, 110)), load_recipe("default", {}).roi
 
-    def size(seconds, is_gpu=False):
+    def size(seconds, is_gpu=False, windows=0):
         options = sizing.candidates(planned, recipe, is_gpu)
-        chosen = sizing.size_for_time(options, seconds, lambda o: math.prod(o.grid.shape) * o.network.width * 2e-8)
+        chosen = sizing.size_for_time(
+            options, seconds, lambda own: math.prod(own.grid.shape) * own.network.width * 2e-8, windows
+        )
         return round(chosen.grid.spacing[0], 1), chosen.network.width
 
     assert [size(seconds) for seconds in (10, 600, 10**4, 10**7)] == [(2.4, 16), (1.2, 16), (0.6, 16), (0.6, 64)]
+    assert size(600, windows=0.7) == (0.6, 16)
     assert size(10, is_gpu=True) == (0.6, 16)
 
 

@@ -2,6 +2,7 @@
 
 locator_share: 0.53
 coarsen: 1
+windows: 0
 width: 16
 batch_size: 6
 loss:

@@ -19,6 +19,8 @@ dropout: true         # where the architecture has any
 batch_size: null      # of each process; null is 2, or more on a GPU with time and memory to spare
 epochs: null          # the stage's length where neither budget nor steps is set
 epoch_steps: null     # null is one pass over the training cases
+windows: null         # the first share of the ROI network's run, on small windows; null is 0.7 on a CPU, 0 on a GPU
+coarse_windows: 0.55  # the first share of that, in which the windows have a coarser spacing and see further
 placement: reference  # or locator: what centres the ROI network's training crops; a partly labelled case takes locator
 tuning: deep          # with `from`: deep trains every layer, shallow only the last ones
 
@@ -35,7 +37,7 @@ loss:                 # the weight of each term
   weighted_cross_entropy: 0
   contour: 0
   limbs: 0            # for what is missed inside narrow parts, such as veins
-loss_every: 1         # the loss takes every nth voxel; choose an odd number that divides no side, such as 7
+loss_every: 1         # the loss takes every nth voxel; choose an odd number, such as 7
 
 optimiser:
   learning_rate: 0.005  # AdamW's
@@ -116,6 +118,14 @@ painting:                 # of masks without scans. Brightness 1 is bright blood
       texture: [0, 0.02]
       blur_mm: [0.3, 0.9]
       noise: [0, 0.02]
+
+roi:
+  loss:
+    limbs: 2
+  optimiser:
+    fixed_norms: 0.25
+  augmentation:
+    other_scanners: 0.3
 
 locator:
   coarsen: 1

@@ -4,6 +4,12 @@ from typing import Any
 
 from autoatria.storage import Record, Stored
 
+_DEFAULTS_BEFORE_WINDOWS = {
+    "loss": {"limbs": 0},
+    "optimiser": {"fixed_norms": 0},
+    "augmentation": {"other_scanners": 0.6},
+}
+
 
 class Order(Record):
     """Two runs with the same order are one run, so the second resumes the first."""
@@ -17,7 +23,17 @@ class Order(Record):
     source: str | None = None
 
     def is_repeated_by(self, new: "Order") -> bool:
-        return _is_part(self.model_dump(), new.model_dump())
+        # The defaults changed when `windows` came, and the command that began an older run must still resume it.
+        recipe = self.recipe if "windows" in self.recipe else _without(self.recipe, _DEFAULTS_BEFORE_WINDOWS)
+        return _is_part(self.replace(recipe=recipe).model_dump(), new.model_dump())
+
+
+def _without(settings: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without(value, defaults.get(key, {})) if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if key not in defaults or value != defaults[key]
+    }
 
 
 def _is_part(old: object, new: object) -> bool:

@@ -106,7 +106,7 @@ def _size(run: StageRun) -> SizedStage:
     options = _options(run, is_gpu)
     if run.order.seconds:
         with console.working(f"Timing the {run.name} on this device"):
-            sized = sizing.size_for_time(options, run.order.seconds, run.step_time)
+            sized = sizing.size_for_time(options, run.order.seconds, run.step_time, run.windows)
     else:
         sized = sizing.size_for_steps(options, is_gpu)
     inherited = ", as in the model that it starts from, whatever width= and coarsen= say" * bool(run.order.source)

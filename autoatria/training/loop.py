@@ -1,6 +1,7 @@
 """The training loop of one stage of one fold."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -30,6 +31,8 @@ class Loop:
     epoch_steps: int
     files: StageFiles
     history: History
+    # Samplers that come before `sampler`, in order, each with the share of the run at which it ends.
+    early: Sequence[tuple[float, Sampler]] = ()
     best: Tensors = field(default_factory=dict)
     recent: list[torch.Tensor] = field(default_factory=list)
 
@@ -49,10 +52,12 @@ class Loop:
         verdict = judge(self.history.epochs, recipe.monitor)
         with console.progress(self.title, progress) as report, Interrupts() as interrupts:
             while not steps or (progress < 1 and not verdict.stop):
-                rate = verdict.rate * rate_factor(min((progress - setting_up) / (1 - setting_up), 1), recipe.optimiser)
+                scheduled = min((progress - setting_up) / (1 - setting_up), 1)
+                rate = verdict.rate * rate_factor(scheduled, recipe.optimiser)
                 if recipe.optimiser.fixed_norms and progress >= 1 - recipe.optimiser.fixed_norms:
                     self.learner.fix_norms()
-                self.recent.append(self.learner.step(*self.sampler.batch(steps), rate))
+                sampler = next((own for end, own in self.early if scheduled < end), self.sampler)
+                self.recent.append(self.learner.step(*sampler.batch(steps), rate))
                 steps += 1
                 # Ranks go by one clock, or their rates and their last steps would differ.
                 seconds, interrupted = team.highest(time.monotonic() - origin, len(interrupts.pending))

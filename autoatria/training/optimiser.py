@@ -19,9 +19,8 @@ class ConvMuon(torch.optim.Optimizer):
     `torch.optim.Muon` takes only matrices, and always computes in bfloat16, which most CPUs emulate.
     """
 
-    def __init__(self, kernels: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype) -> None:
+    def __init__(self, kernels: Iterable[Tensor], lr: float, weight_decay: float) -> None:
         super().__init__(kernels, {"lr": lr, "weight_decay": weight_decay})
-        self.dtype = torch.bfloat16 if dtype == torch.bfloat16 else torch.float32
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -33,7 +32,7 @@ class ConvMuon(torch.optim.Optimizer):
             state["momentum"].lerp_(kernel.grad, 1 - _MOMENTUM)
             # In channels-last order the kernel is already a matrix with a row for each filter.
             update = kernel.grad.lerp(state["momentum"], _MOMENTUM).movedim(1, -1)
-            update = orthogonalised(update.flatten(1).to(self.dtype)).view(update.shape).movedim(-1, 1)
+            update = orthogonalised(update.flatten(1)).view(update.shape).movedim(-1, 1)
             kernel.mul_(1 - group["lr"] * group["weight_decay"]).add_(update, alpha=-group["lr"])
 
 
@@ -41,10 +40,13 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     """Keep a matrix's singular vectors, and push every singular value towards 1."""
     linear, cubic, quintic = _NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-7)
+    # A kernel has far fewer rows than columns, so the iterations work on its Gram matrix, which needs float32.
+    gram = matrix @ matrix.T
+    product = identity = torch.eye(len(gram), device=gram.device)
     for _ in range(_ITERATIONS):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
-    return matrix
+        factor = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic).add_(identity, alpha=linear)
+        product, gram = factor @ product, factor @ gram @ factor
+    return product @ matrix
 
 
 def build_optimisers(network: nn.Module, recipe: OptimiserRecipe, device: Device) -> list[torch.optim.Optimizer]:
@@ -63,7 +65,7 @@ def build_optimisers(network: nn.Module, recipe: OptimiserRecipe, device: Device
         weight_decay=recipe.weight_decay,
         fused=device.where.type in ("cpu", "cuda"),
     )
-    return [adam, ConvMuon(hidden, recipe.muon_rate, recipe.weight_decay, device.dtype)] if hidden else [adam]
+    return [adam, ConvMuon(hidden, recipe.muon_rate, recipe.weight_decay)] if hidden else [adam]
 
 
 def rate_factor(progress: float, recipe: OptimiserRecipe) -> float:

@@ -84,6 +84,8 @@ class StageRecipe(Record):
     batch_size: PositiveInt | None
     epochs: PositiveInt | None
     epoch_steps: PositiveInt | None
+    windows: Annotated[float, Field(ge=0, le=0.9)] | None
+    coarse_windows: Annotated[float, Field(ge=0, le=1)]
     placement: Annotated[Literal["reference", "locator"], AnyCase]
     tuning: Annotated[Literal["deep", "shallow"], AnyCase]
     monitor: MonitorRecipe

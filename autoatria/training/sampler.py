@@ -1,6 +1,7 @@
 """Training batches. A batch depends only on the seed and its step, so a resumed run sees the same ones."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import reduce
 from operator import or_
 
@@ -21,6 +22,10 @@ from autoatria.training.warp import plain_lattice, random_lattice, warp
 _UNLOCATED_JITTER = 0.06
 # The share of samples that leave the cuboid, so that extra structures are learned whole.
 _AMONG_EXTRAS = 0.2
+# The share of windows that lie anywhere in the cuboid. The others overlap the structures and this many voxels around.
+_ANYWHERE, _WINDOW_MARGIN = 0.25, 6
+# A coarse window's spacing and side, in millimetres, over those of a fine one.
+_COARSE_SPACING, _COARSE_VIEW = 1.41, 1.3
 _UNLABELLED = -1
 # A voxel with more than this share of ignored ones in it may hide a structure's edge.
 _TOUCHED = 0.1
@@ -33,6 +38,7 @@ class Sampler:
         self.examples, self.recipe, self.batch_size, self.seed, self.team = examples, recipe, batch_size, seed, team
         grid, locator = examples.grid, examples.plan.locator
         self.shape = grid.shape
+        self.is_windowed, self.coarseness = False, 1.0
         # The locator errs by about one of its own voxels.
         jitter = np.divide(locator.spacing, grid.spacing) if locator else np.multiply(grid.shape, _UNLOCATED_JITTER)
         self.jitter = jitter * recipe.augmentation.shift
@@ -44,6 +50,21 @@ class Sampler:
         strength = min(recipe.augmentation.intensity, 1) * self.is_z_scored
         self.other_scanners = recipe.augmentation.other_scanners * strength
         self.has_extras = len(examples.plan.main) < len(examples.plan.structures)
+
+    def windowed(self, is_coarse: bool = False) -> "Sampler":
+        """Give a sampler of windows as large as a typical case's structures, which cost a fraction of the cuboid."""
+        grid, augmentation, small = self.examples.grid, self.recipe.augmentation, copy(self)
+        typical = np.median([reduce(or_, own.main).shape for own in self.examples.items], axis=0)
+        # At least half of each side, so that a whole cuboid costs no more than about eight windows.
+        voxels = np.maximum(typical, np.divide(grid.shape, 2))
+        if is_coarse:
+            small.coarseness, voxels = _COARSE_SPACING, voxels * _COARSE_VIEW / _COARSE_SPACING
+        shape = np.minimum(np.maximum(np.rint(voxels / grid.multiple), 2) * grid.multiple, grid.shape)
+        small.shape, small.is_windowed = tuple(shape.astype(int).tolist()), True
+        # The knots of a warp lie closer together in a window, so they must move less.
+        elastic = augmentation.elastic * float(np.mean(shape) / np.mean(grid.shape))
+        small.recipe = self.recipe.replace(augmentation=augmentation.replace(elastic=elastic))
+        return small
 
     def batch(self, step: int) -> tuple[Tensor, Tensor]:
         """Give a step's images, and each structure's share of every voxel, or -1 where it is unlabelled.
@@ -75,7 +96,7 @@ class Sampler:
         # batchgenerators, noise and dropout draw from the global generators, which a GPU has too.
         np.random.seed(random.integers(2**32))
         torch.manual_seed(int(random.integers(2**32)))
-        zoom = self._zoom(example, random)
+        zoom = self._zoom(example, random) / self.coarseness
         lattice = random_lattice(self.shape, example.grid, self.recipe.augmentation, random) / zoom
         centre = self._centre(example, zoom, random)
         image, target = self._cut(example, lattice + centre, random, self.recipe.painting.over_scans)
@@ -136,6 +157,11 @@ class Sampler:
             return structures.centre + random.uniform(-0.3, 0.3, 3) * self.shape * shift / zoom
         if self.has_extras and random.random() < _AMONG_EXTRAS:
             return structures.centre + random.uniform(-0.3, 0.3, 3) * structures.shape
+        if self.is_windowed:
+            near = reduce(or_, example.main).grown(_WINDOW_MARGIN, _WINDOW_MARGIN)
+            region = example.focus if random.random() < _ANYWHERE else near
+            slack = np.abs(np.subtract(region.shape, np.divide(self.shape, zoom))) / 2 + _WINDOW_MARGIN / 2
+            return Box.around(region.centre + random.uniform(-slack, slack), self.shape).centre
         slack = np.maximum(np.subtract(example.focus.shape, self.shape), 0) / 2
         centre = example.focus.centre + random.uniform(-slack, slack) + random.normal(0, self.jitter) / zoom
         return Box.around(centre, self.shape).centre

@@ -24,6 +24,8 @@ _MIN_VOXELS = 100_000
 _UNTIMED_CPU_VOXELS = 1_200_000
 # Resolution is worth more than width, so it may leave fewer steps.
 _STEPS_IN_TEN_MINUTES = {"finer": 1200, "wider": 2500}
+# In the time that they take.
+_WINDOWS_A_CUBOID = 5
 # The rest is for the cached examples, and for what varies from step to step.
 _GPU_MEMORY_SHARE = 0.55
 # Of a stage's time, the most that timing its sizes may take.
@@ -53,7 +55,11 @@ def candidates(planned: Stage, recipe: StageRecipe, is_gpu: bool) -> list[SizedS
     ]
 
 
-def size_for_time(options: list[SizedStage], seconds: float, step_time: Callable[[SizedStage], float]) -> SizedStage:
+def size_for_time(
+    options: list[SizedStage], seconds: float, step_time: Callable[[SizedStage], float], windows: float = 0
+) -> SizedStage:
+    """Pick the best size that gets enough steps. `step_time` is of whole cuboids, and `windows` a share of the run."""
+    steps_for_one = 1 + windows * (_WINDOWS_A_CUBOID - 1)
     chosen, deadline, last_trial = options[0], time.monotonic() + _TIMING_SHARE * seconds, 0.0
     for option in options[1:]:
         # Each size takes longer to try than the one before.
@@ -61,7 +67,7 @@ def size_for_time(options: list[SizedStage], seconds: float, step_time: Callable
             break
         # More time buys both more steps and dearer ones, in equal measure.
         steps = _STEPS_IN_TEN_MINUTES["wider" if option.grid == chosen.grid else "finer"] * math.sqrt(seconds / 600)
-        if step_time(option) > seconds / steps:
+        if step_time(option) / steps_for_one > seconds / steps:
             break
         chosen, last_trial = option, time.monotonic() - start
     return chosen

@@ -34,6 +34,7 @@ from autoatria.training.team import ALONE, Team
 _DEFAULT_BUDGET_S = {"cpu": 600.0, "mps": 600.0, "cuda": 1200.0}
 # Only a long stage earns back the time that compiling takes.
 _COMPILE_SECONDS, _COMPILE_STEPS = 300, 20_000
+_WINDOWS_ON_A_CPU = 0.7
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,14 @@ class StageRun:
     @property
     def recipe(self) -> StageRecipe:
         return self.job.recipe.stage(self.name)
+
+    @property
+    def windows(self) -> float:
+        """Small windows give a CPU more steps. A GPU would take them no faster, and the locator needs whole scans."""
+        if self.name == "locator":
+            return 0
+        by_device = 0 if self.job.device.is_gpu else _WINDOWS_ON_A_CPU
+        return by_device if self.recipe.windows is None else self.recipe.windows
 
     @cached_property
     def source(self) -> StartingModel | None:
@@ -143,7 +152,12 @@ class StageRun:
             learner.compile(sampler.batch(0)[0])
         history = history or History(order=self.order, device=str(job.device))
         epoch_steps = self._epoch_steps(sized.batch_size)
-        return Loop(self.title, learner, sampler, held_out if self.cases[1] else None, epoch_steps, self.files, history)
+        inner = held_out if self.cases[1] else None
+        early = [
+            (self.windows * self.recipe.coarse_windows, sampler.windowed(is_coarse=True)),
+            (self.windows, sampler.windowed()),
+        ]
+        return Loop(self.title, learner, sampler, inner, epoch_steps, self.files, history, early)
 
     def step_time(self, sized: SizedStage) -> float:
         learner = Learner(sized.build(self.job.prepared.plan), self.recipe, self.job.device, data=self.job.prepared)
