@@ -9,11 +9,13 @@ from statistics import fmean
 
 from common import RESULTS, autoatria, link, paths, save
 
-# Folds, and the settings that differ from the defaults. The default budget on a CPU is 10m.
+# Folds, and the settings that differ from the defaults in planning and in training. A CPU's default budget is 10m.
 RUNS = {
-    "heart": (range(5), []),
-    "la2018": ([0, 1], ["budget=30m"]),
-    "hippocampus": ([0], ["budget=5m"]),
+    "heart": (range(5), [], []),
+    "heart_2m": (range(5), [], ["budget=2m"]),
+    "la2018": ([0, 1], [], ["budget=15m"]),
+    "hippocampus": ([0], [], ["budget=5m"]),
+    "hvsmr": (range(5), ["labels=LA,RA"], ["budget=5m"]),
 }
 
 
@@ -33,11 +35,18 @@ def fold_result(folder):
             {
                 key: round(value, 4) if isinstance(value, float) else value
                 for key, value in score.items()
-                if key in ("case", "structure", "dice", "hd95_mm", "assd_mm")
+                if key in ("case", "structure", "dice", "hd95_mm", "assd_mm", "volume_ml", "reference_volume_ml")
             }
             for score in validation["scores"]
+            # A structure that neither mask has enters no mean.
+            if score["volume_ml"] or score["reference_volume_ml"]
         ],
     }
+
+
+def dice_by_structure(scores):
+    names = dict.fromkeys(score["structure"] for score in scores)
+    return {name: round(fmean(own["dice"] for own in scores if own["structure"] == name), 4) for name in names}
 
 
 def main():
@@ -47,7 +56,7 @@ def main():
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--folds", type=int, nargs="+", help="measure only these, and keep the others' saved results")
     arguments = parser.parse_args()
-    folds, settings = RUNS[arguments.name]
+    folds, planning, settings = RUNS[arguments.name]
     kept = read(RESULTS / f"accuracy_{arguments.name}.json")["folds"] if arguments.folds else {}
 
     # With links to the dataset in the current folder, the commands need no option at all.
@@ -55,7 +64,8 @@ def main():
     for entry in arguments.dataset.iterdir():
         link(entry, scratch / entry.name)
     model = scratch / "autoatria_work" / "model"
-    result = {"settings": settings, "plan": autoatria("plan_and_preprocess", cwd=scratch), "folds": kept}
+    result = {"settings": planning + settings, "folds": kept}
+    result["plan"] = autoatria("plan_and_preprocess", *planning, cwd=scratch)
     for fold in arguments.folds or folds:
         usage = autoatria("train", "cascade", f"fold={fold}", *settings, cwd=scratch)
         result["folds"][str(fold)] = {"process": usage, **fold_result(model / f"fold_{fold}")}
@@ -63,6 +73,7 @@ def main():
         result["mean"] = {
             key: round(fmean(score[key] for score in scores), 4) for key in ("dice", "hd95_mm", "assd_mm")
         }
+        result["dice"] = dice_by_structure(scores)
         result["networks"] = {
             name: {"spacing": stage["grid"]["spacing"], **stage["network"]}
             for name, stage in read(model / "model.json")["stages"].items()

@@ -60,6 +60,7 @@ def save(name: str, result: dict) -> None:
     cpu = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
     machine = {
         "cpu": cpu,
+        "instructions": sorted({"avx2", "avx512_bf16", "avx512_vnni", "avx_vnni"} & {*" ".join(lines).split()}),
         "cores": os.cpu_count(),
         "python": platform.python_version(),
         "torch": version("torch"),

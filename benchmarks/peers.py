@@ -21,6 +21,8 @@ HERE = Path(__file__).parent
 # With their requirements, these would pull in torchvision and a second torch.
 WITHOUT_REQUIREMENTS = ["nnunetv2==2.8.1", "dynamic-network-architectures==0.4.4"]
 REQUIREMENTS = ["acvl-utils<0.3", "blosc2", "einops", "graphviz", "imagecodecs", "requests", "seaborn", "tqdm", "yacs"]
+# It imports distutils, which Python no longer has.
+REQUIREMENTS += ["setuptools"]
 FOLDER_SCANS = 4
 
 
