@@ -160,12 +160,12 @@ def test_a_run_of_an_earlier_release_resumes_under_new_defaults_but_not_with_its
         return Order(seconds=60, steps=None, seed=0, recipe=load_recipe(None, settings).roi.model_dump(mode="json"))
 
     def earlier(**settings):
-        recipe = order(**{"loss.limbs": 0, "augmentation.other_scanners": 0.6} | settings).recipe
+        recipe = order(**{"optimiser.fixed_norms": 0, "augmentation.other_scanners": 0.6} | settings).recipe
         return order().replace(recipe={key: value for key, value in recipe.items() if "windows" not in key})
 
     assert earlier().is_repeated_by(order())
-    assert not earlier(**{"loss.limbs": 5}).is_repeated_by(order())
-    assert not order(**{"loss.limbs": 0}).is_repeated_by(order())
+    assert not earlier(**{"optimiser.fixed_norms": 0.1}).is_repeated_by(order())
+    assert not order(**{"optimiser.fixed_norms": 0}).is_repeated_by(order())
 
 
 @pytest.mark.parametrize("seed", range(5))

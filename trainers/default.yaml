@@ -120,8 +120,6 @@ painting:                 # of masks without scans. Brightness 1 is bright blood
       noise: [0, 0.02]
 
 roi:
-  loss:
-    limbs: 2
   optimiser:
     fixed_norms: 0.25
   augmentation:

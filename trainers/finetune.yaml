@@ -1,4 +1,5 @@
-# The default recipe with gentler steps. It is the trainer wherever `from=` is given and `trainer=` is not.
+# The default recipe with gentler steps and no coarse start, and as many other scanners as the bundled model knows.
+# It is the trainer wherever `from=` is given and `trainer=` is not.
 
 coarse_windows: 0
 optimiser:

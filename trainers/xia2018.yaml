@@ -5,7 +5,7 @@ width: 16
 coarsen: 1
 windows: 0
 epochs: 200
-loss: {dice: 0, cross_entropy: 0, squared_dice: 1, limbs: 0}
+loss: {dice: 0, cross_entropy: 0, squared_dice: 1}
 optimiser: {learning_rate: 0.001, beta2: 0.999, muon_rate: 0, weight_decay: 0, warm_up: 0, decay: 0, fixed_norms: 0}
 monitor: {inner_split: 0.1, metric: dice}
 locator_share: 0.25

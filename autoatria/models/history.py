@@ -4,11 +4,7 @@ from typing import Any
 
 from autoatria.storage import Record, Stored
 
-_DEFAULTS_BEFORE_WINDOWS = {
-    "loss": {"limbs": 0},
-    "optimiser": {"fixed_norms": 0},
-    "augmentation": {"other_scanners": 0.6},
-}
+_DEFAULTS_BEFORE_WINDOWS = {"optimiser": {"fixed_norms": 0}, "augmentation": {"other_scanners": 0.6}}
 
 
 class Order(Record):

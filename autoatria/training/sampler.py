@@ -1,4 +1,4 @@
-"""Training batches. A batch depends only on the seed and its step, so a resumed run sees the same ones."""
+"""Training batches. A sampler's batch depends only on the seed and its step, so a resumed run sees the same ones."""
 
 from collections.abc import Iterator, Sequence
 from copy import copy
