@@ -21,8 +21,8 @@ from autoatria.training import loop
 from autoatria.training.learner import Learner
 
 RECIPES = {
-    "default": {},
-    "no coarse windows": {"coarse_windows": 0},
+    "default": {"windows": 0.7},
+    "no coarse windows": {"windows": 0.7, "coarse_windows": 0},
     "0.5.0's": {"windows": 0, "optimiser.fixed_norms": 0, "augmentation.other_scanners": 0.6},
 }
 # What a step of the default network takes on two AVX2 cores, in float32.
@@ -55,7 +55,7 @@ def main(argv=None):
     autoatria.plan_and_preprocess(given.dataset, work := given.scratch)
     runs = {name: {} for name in RECIPES}
     for seed, fold in product(given.seeds, given.folds):
-        shared = {"fold": fold, "seed": seed, "coarsen": 1, "width": 16, "overwrite": True}
+        shared = {"fold": fold, "seed": seed, "coarsen": 1, "width": 16, "batch_size": 2, "overwrite": True}
         autoatria.train("locator", work, steps=2 * LOCATOR_STEPS, locator_share=0.5, **shared)
         for name, settings in RECIPES.items():
             with clock_of_work():

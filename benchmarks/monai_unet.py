@@ -2,9 +2,9 @@
 
 python benchmarks/monai_unet.py HEART SCRATCH
 
-The network is that of MONAI's tutorials, with AdamW. It gets our locator, crops, augmentation, batch, loss, schedule,
-precision and memory layout, and our rule for coarsening the spacing. Its rate is the best of three on fold 0, which is
-then scored too, in its favour. The two take turns, so that both meet the machine at the same speed.
+The network is that of MONAI's tutorials, with AdamW. It gets our locator, crops, windows, augmentation, batch, loss,
+schedule, precision and memory layout, and our rule for coarsening the spacing. Its rate is the best of three on fold 0,
+which is then scored too, in its favour. The two take turns, so that both meet the machine at the same speed.
 """
 
 import shutil

@@ -16,7 +16,7 @@ from autoatria.training.validation import Validation, validate
 
 SCALES = {
     "published": "the paper's preset at its own size and length: days on a GPU",
-    "reduced": "the default recipe: minutes on a CPU",
+    "reduced": "a plain form of the default recipe: minutes on a CPU",
     "smoke": "the preset, tiny: seconds, and meaningless figures",
 }
 SMOKE_PLAN = {"roi.shape": "32,32,32", "locator.shape": "32,32,32"}

@@ -11,7 +11,7 @@ import pytest
 from helpers import plain_dataset, posix_only, rows
 from worker_tasks import misbehave
 
-from autoatria import api
+from autoatria import api, worker_process
 from autoatria.errors import CommandError
 from autoatria.workers import Lost, Workers, worker_count
 
@@ -111,3 +111,12 @@ def test_a_decoder_that_crashes_costs_only_its_own_case_on_every_run(reports, tm
             [False, True, False],
         )
         assert "crashing_jpeg/b" in str(outcome.failures[0])
+
+
+def test_what_a_worker_needs_later_is_imported_once_a_network_has_run(tmp_path, monkeypatch):
+    (tmp_path / "needed_later.py").write_text("ANSWER = 42")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(worker_process, "_needed_later", ["no_such_module", "needed_later"])
+    with worker_process.importing_meanwhile():
+        pass
+    assert sys.modules.pop("needed_later").ANSWER == 42

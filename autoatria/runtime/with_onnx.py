@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -49,7 +50,12 @@ class OnnxRuntime:
         path = model.graph_at_8_bits if is_8_bit else model.graph(name)
         network = _StoredNetwork(path, load_weights(model.weights(fold, name), is_8_bit))
         # Only the ROI network runs for long enough.
-        return importing_meanwhile()(network) if name == "roi" else network
+        return partial(_beside_imports, network) if name == "roi" else network
+
+
+def _beside_imports(network: Network, image: np.ndarray) -> np.ndarray:
+    with importing_meanwhile():
+        return network(image)
 
 
 class _StoredNetwork:
