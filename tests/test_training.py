@@ -205,9 +205,20 @@ def test_more_time_buys_resolution_and_then_width():
     assert size(10, is_gpu=True) == (0.6, 16)
 
 
+def test_a_grid_that_must_be_too_slow_is_never_tried():
+    options = sizing.candidates(lay_out((0.6, 0.6, 1.2), (150, 100, 110)), load_recipe("default", {}).roi, False)
+    tried = []
+
+    def step_time(option):
+        tried.append(option)
+        return math.prod(option.grid.shape) * 4e-7
+
+    assert sizing.size_for_time(options, 600, step_time) == tried[-1] == options[2]
+
+
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_an_interrupted_run_resumes_to_the_same_weights(tiny, tmp_path, monkeypatch, precision):
-    settings = {"fold": 0, "steps": 12, "precision": precision}
+    settings = {"fold": 0, "steps": 12, "windows": 0.7, "precision": precision}
     whole = shutil.copytree(tiny, tmp_path / "whole")
     api.train("cascade", whole, **settings)
     step, calls = Learner.step, []

@@ -26,6 +26,8 @@ _UNTIMED_CPU_VOXELS = 1_200_000
 _STEPS_IN_TEN_MINUTES = {"finer": 1200, "wider": 2500}
 # In the time that they take.
 _WINDOWS_A_CUBOID = 5
+# A step's time grows by at least this share of what its voxels do.
+_LEAST_GROWTH = 0.8
 # The rest is for the cached examples, and for what varies from step to step.
 _GPU_MEMORY_SHARE = 0.55
 # Of a stage's time, the most that timing its sizes may take.
@@ -60,14 +62,18 @@ def size_for_time(
 ) -> SizedStage:
     """Pick the best size that gets enough steps. `step_time` is of whole cuboids, and `windows` a share of the run."""
     steps_for_one = 1 + windows * (_WINDOWS_A_CUBOID - 1)
-    chosen, deadline, last_trial = options[0], time.monotonic() + _TIMING_SHARE * seconds, 0.0
+    chosen, deadline = options[0], time.monotonic() + _TIMING_SHARE * seconds
+    last_trial = last_step = 0.0
     for option in options[1:]:
         # Each size takes longer to try than the one before.
         if (start := time.monotonic()) + last_trial > deadline:
             break
         # More time buys both more steps and dearer ones, in equal measure.
         steps = _STEPS_IN_TEN_MINUTES["wider" if option.grid == chosen.grid else "finer"] * math.sqrt(seconds / 600)
-        if step_time(option) / steps_for_one > seconds / steps:
+        allowed = seconds / steps * steps_for_one
+        # Trying a grid that can't be quick enough would take twice the memory that training then needs.
+        least = _LEAST_GROWTH * last_step * math.prod(option.grid.shape) / math.prod(chosen.grid.shape)
+        if least > allowed or (last_step := step_time(option)) > allowed:
             break
         chosen, last_trial = option, time.monotonic() - start
     return chosen

@@ -81,11 +81,11 @@ class StageRun:
 
     @property
     def windows(self) -> float:
-        """Small windows give a CPU more steps. A GPU would take them no faster, and the locator needs whole scans."""
+        """Small windows get more steps from a CPU's budget. A GPU would take them no faster."""
         if self.name == "locator":
             return 0
-        by_device = 0 if self.job.device.is_gpu else _WINDOWS_ON_A_CPU
-        return by_device if self.recipe.windows is None else self.recipe.windows
+        usual = _WINDOWS_ON_A_CPU if self.order.seconds and not self.job.device.is_gpu else 0
+        return usual if self.recipe.windows is None else self.recipe.windows
 
     @cached_property
     def source(self) -> StartingModel | None:
