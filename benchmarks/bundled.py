@@ -9,6 +9,7 @@ The second form first replaces the package's model with one that tools/build_bun
 import shutil
 from collections import Counter, defaultdict
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from common import autoatria, link, paths, save
@@ -106,15 +107,27 @@ def lge(models, la2018, names):
     return summary([judged(models, subject, "LA") for subject in subjects(la2018, {"LA": None}, names=names)])
 
 
-def fine_tuned(model, la2018, scratch):
-    """Fine-tune on LA2018's first five scans for two minutes, unless that has been done."""
-    for case in sorted(find_dataset(la2018).cases, key=lambda case: case.name)[:5]:
-        link(case.first_file.parent, scratch / "five" / case.name)
-    work = scratch / "fine_tuned"
+def fine_tuned(model, la2018, scratch, first=0):
+    """Fine-tune for two minutes on five LA2018 scans, from the `first` by name on, unless that has been done."""
+    five, work = scratch / f"five_from_{first}", scratch / f"fine_tuned_from_{first}"
+    for case in sorted(find_dataset(la2018).cases, key=lambda case: case.name)[first : first + 5]:
+        link(case.first_file.parent, five / case.name)
     if not (work / "model/quality.json").exists():
-        autoatria("plan_and_preprocess", "-i", scratch / "five", "-w", work)
+        autoatria("plan_and_preprocess", "-i", five, "-w", work)
         autoatria("train", "cascade", "-w", work, f"from={model}", "fold=all", "budget=2m")
     return opened(work)
+
+
+def fine_tunings(heart, la2018, scratch):
+    """Scans are labelled more or less generously, so which five they are matters. Take each five of the first 20."""
+    models = [fine_tuned(BUNDLED, la2018, scratch, first) for first in range(0, TUNED_ON, 5)]
+    others = [*subjects(la2018, {"LA": None}, names=names_in(la2018)[TUNED_ON:])]
+    each = [summary([judged(model, subject, "LA") for subject in others]) for model in models]
+    chests = [judged(models[0], own, "LA") for own in subjects(heart, {"LA": None}, unseen_by=models[0])]
+    return {
+        "fine_tuned_other_60": {"dice": round(fmean(own["dice"] for own in each), 4), "each_five": each},
+        "fine_tuned_heart": summary(chests),
+    }
 
 
 def main():
@@ -130,10 +143,7 @@ def main():
     result["la2018_first_20"] = lge(models, options.la2018, names[:TUNED_ON])
     result["la2018_other_60"] = lge(models, options.la2018, names[TUNED_ON:])
     save("bundled", result)
-    tuned = fine_tuned(BUNDLED, options.la2018, options.scratch)
-    result["fine_tuned_other_60"] = lge(tuned, options.la2018, names[TUNED_ON:])
-    whole_chests = subjects(options.heart, {"LA": None}, unseen_by=tuned)
-    save("bundled", result | {"fine_tuned_heart": summary([judged(tuned, own, "LA") for own in whole_chests])})
+    save("bundled", result | fine_tunings(options.heart, options.la2018, options.scratch))
 
 
 if __name__ == "__main__":

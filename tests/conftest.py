@@ -65,7 +65,7 @@ def trained(phantoms):
     """A work folder in which fold 0 has learned the phantoms. Tests must not change it."""
     work = phantoms / "work"
     api.plan_and_preprocess(phantoms / "dataset", work, labels="LA:1,RA:2")
-    api.train("cascade", work, fold=0, steps=400, locator_share=0.4, windows=0.7)
+    api.train("cascade", work, fold=0, steps=400, locator_share=0.4)
     return work
 
 

@@ -147,7 +147,7 @@ def test_a_trial_fold_is_passed_over_for_a_far_better_trained_one_and_that_is_sa
     phantoms, trained_copy, tmp_path, capsys
 ):
     (trained_copy / "model/fold_0").rename(trained_copy / "model/fold_all")
-    api.train("cascade", trained_copy, fold="all", steps=400, locator_share=0.4, windows=0.7)
+    api.train("cascade", trained_copy, fold="all", steps=400, locator_share=0.4)
     api.train("cascade", trained_copy, fold=0, steps=2)
     capsys.readouterr()
     (summary,) = api.predict(phantoms / "scans/p10.nii.gz", tmp_path / "out", trained_copy).done.values()
