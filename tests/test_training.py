@@ -23,6 +23,7 @@ from autoatria.training.losses.comparison import Comparison, thinned
 from autoatria.training.optimiser import orthogonalised, rate_factor
 from autoatria.training.recipe import load_recipe
 from autoatria.training.sampler import Sampler
+from autoatria.training.stage import StageRun, TrainingJob
 from autoatria.training.warp import random_lattice, warp
 
 STILL = {f"augmentation.{key}": 0 for key in ("rotation", "scaling", "elastic", "shift", "intensity")}
@@ -142,6 +143,15 @@ def test_a_run_goes_from_coarse_windows_through_fine_ones_to_whole_cuboids(ball,
     monkeypatch.setattr(Learner, "step", noting)
     api.train("roi", ball.root, fold="all", steps=5, width=2, windows=0.7, coarse_windows=0.5, **{"roi.coarsen": 1})
     assert sides == [32, 32, 32, 32, 80]
+
+
+@pytest.mark.parametrize(("length", "share"), [({"budget": "1m"}, 0.7), ({"steps": 9}, 0)])
+def test_windows_are_the_default_for_a_large_cuboid_under_a_budget(ball, tiny, length, share):
+    def windows(work, stage):
+        job = TrainingJob(work, work.load(), load_recipe(None, length), Device.choose("cpu"))
+        return StageRun(job, 0, stage).windows
+
+    assert [windows(ball, "roi"), windows(ball, "locator"), windows(WorkFolder(tiny), "roi")] == [share, 0, 0]
 
 
 def test_a_coarse_window_shows_a_structure_smaller_and_a_fine_one_as_it_is(ball):

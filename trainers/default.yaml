@@ -19,7 +19,7 @@ dropout: true         # where the architecture has any
 batch_size: null      # of each process; null is 2, or more on a GPU with time and memory to spare
 epochs: null          # the stage's length where neither budget nor steps is set
 epoch_steps: null     # null is one pass over the training cases
-windows: null         # the first share of the ROI network's run, on small windows; null is 0.7 of a CPU's budget, else 0
+windows: null         # the first share of the run, on windows of a large cuboid; null is 0.7 of a CPU's budget
 coarse_windows: 0.55  # the first share of that, in which the windows have a coarser spacing and see further
 placement: reference  # or locator: what centres the ROI network's training crops; a partly labelled case takes locator
 tuning: deep          # with `from`: deep trains every layer, shallow only the last ones

@@ -35,6 +35,8 @@ _DEFAULT_BUDGET_S = {"cpu": 600.0, "mps": 600.0, "cuda": 1200.0}
 # Only a long stage earns back the time that compiling takes.
 _COMPILE_SECONDS, _COMPILE_STEPS = 300, 20_000
 _WINDOWS_ON_A_CPU = 0.7
+# The windows of a smaller cuboid would spend most of each step on the optimiser.
+_FEWEST_VOXELS_FOR_WINDOWS = 250_000
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ class StageRun:
         """Small windows get more steps from a CPU's budget. A GPU would take them no faster."""
         if self.name == "locator":
             return 0
-        usual = _WINDOWS_ON_A_CPU if self.order.seconds and not self.job.device.is_gpu else 0
+        is_large = math.prod(self.job.prepared.plan.roi.shape) >= _FEWEST_VOXELS_FOR_WINDOWS
+        usual = _WINDOWS_ON_A_CPU if is_large and self.order.seconds and not self.job.device.is_gpu else 0
         return usual if self.recipe.windows is None else self.recipe.windows
 
     @cached_property
