@@ -151,7 +151,7 @@ def fold_all(phantoms, trained, tmp_path_factory):
     """Fold 0's weights stand in for `all`, which saves training it."""
     work = shutil.copytree(trained, tmp_path_factory.mktemp("all") / "work")
     (work / "model/fold_0").rename(work / "model/fold_all")
-    autoatria.train("cascade", work, fold="all", steps=400, locator_share=0.4, windows=0.7)
+    autoatria.train("cascade", work, fold="all", steps=400, locator_share=0.4)
     return work
 
 
