@@ -9,6 +9,8 @@ from statistics import fmean
 
 from common import RESULTS, autoatria, link, paths, save
 
+from autoatria.score import Score, counted
+
 # Folds, and the settings that differ from the defaults in planning and in training. A CPU's default budget is 10m.
 RUNS = {
     "heart": (range(5), [], []),
@@ -17,6 +19,7 @@ RUNS = {
     "hippocampus": ([0], [], ["budget=5m"]),
     "hvsmr": (range(5), ["labels=LA,RA"], ["budget=5m"]),
 }
+METRICS = {"case", "structure", "dice", "hd95_mm", "assd_mm", "volume_ml", "reference_volume_ml"}
 
 
 def read(path):
@@ -34,14 +37,15 @@ def fold_result(folder):
         "scores": [
             {
                 key: round(value, 4) if isinstance(value, float) else value
-                for key, value in score.items()
-                if key in ("case", "structure", "dice", "hd95_mm", "assd_mm", "volume_ml", "reference_volume_ml")
+                for key, value in score.model_dump(include=METRICS).items()
             }
-            for score in validation["scores"]
-            # A structure that neither mask has enters no mean.
-            if score["volume_ml"] or score["reference_volume_ml"]
+            for score in counted(map(Score.model_validate, validation["scores"]))
         ],
     }
+
+
+def mean_dice(folds):
+    return round(fmean(score["dice"] for fold in folds for score in fold["scores"]), 4)
 
 
 def dice_by_structure(scores):

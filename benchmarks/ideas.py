@@ -8,11 +8,10 @@ trained once for each fold and seed, and shared.
 
 from contextlib import contextmanager
 from itertools import product
-from statistics import fmean
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from accuracy import fold_result
+from accuracy import fold_result, mean_dice
 from common import paths, save
 
 import autoatria
@@ -61,12 +60,8 @@ def main(argv=None):
             with clock_of_work():
                 autoatria.train("roi", work, budget=given.budget, **shared, **settings)
             runs[name].setdefault(seed, {})[fold] = fold_result(work / f"model/fold_{fold}")
-        dice = {name: {seed: mean_dice(folds) for seed, folds in own.items()} for name, own in runs.items()}
+        dice = {name: {seed: mean_dice(folds.values()) for seed, folds in own.items()} for name, own in runs.items()}
         save("ideas", {"budget": given.budget, "dice_by_seed": dice, "runs": runs})
-
-
-def mean_dice(folds):
-    return round(fmean(score["dice"] for fold in folds.values() for score in fold["scores"]), 4)
 
 
 if __name__ == "__main__":

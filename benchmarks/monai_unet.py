@@ -10,9 +10,8 @@ which is then scored too, in its favour. The two take turns, so that both meet t
 import shutil
 import sys
 from itertools import product
-from statistics import fmean
 
-from accuracy import fold_result, read
+from accuracy import fold_result, mean_dice, read
 from common import paths, save
 from importable_monai import UNet
 
@@ -38,10 +37,6 @@ def trained(work, fold, **settings):
     autoatria.train("cascade", work, fold=fold, **settings)
     spacing = read(work / "model/model.json")["stages"]["roi"]["grid"]["spacing"]
     return {"spacing": spacing, **fold_result(work / f"model/fold_{fold}")}
-
-
-def mean_dice(folds):
-    return round(fmean(score["dice"] for fold in folds for score in fold["scores"]), 4)
 
 
 def main():

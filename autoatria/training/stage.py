@@ -156,10 +156,8 @@ class StageRun:
         history = history or History(order=self.order, device=str(job.device))
         epoch_steps = self._epoch_steps(sized.batch_size)
         inner = held_out if self.cases[1] else None
-        early = [
-            (self.windows * self.recipe.coarse_windows, sampler.windowed(is_coarse=True)),
-            (self.windows, sampler.windowed()),
-        ]
+        ends = (self.windows * self.recipe.coarse_windows, True), (self.windows, False)
+        early = [(end, sampler.windowed(is_coarse)) for end, is_coarse in ends if end]
         return Loop(self.title, learner, sampler, inner, epoch_steps, self.files, history, early)
 
     def step_time(self, sized: SizedStage) -> float:
