@@ -95,6 +95,7 @@ class OptimiserRecipeKeywords(TypedDict, total=False):
 
 
 class AugmentationKeywords(TypedDict, total=False):
+    plain: float
     rotation: float
     scaling: float
     other_sizes: float

@@ -14,14 +14,14 @@ import time
 from contextlib import contextmanager
 from statistics import fmean
 
-from common import COMMAND, PLAIN_RECIPE, autoatria, paths, save, words
+from common import BASIC_RECIPE, COMMAND, autoatria, paths, save, words
 
 from autoatria.datasets.phantom import write_phantom
 from autoatria.storage import digest_files
 from autoatria.training.validation import Validation
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
-TRAIN = ["train", "cascade", "fold=0", "steps=400", "locator_share=0.4", *words(PLAIN_RECIPE)]
+TRAIN = ["train", "cascade", "fold=0", "steps=400", "locator_share=0.4", *words(BASIC_RECIPE)]
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
 HOSTS = {"autoatria-a": "10.203.0.1", "autoatria-b": "10.203.0.2"}
 
@@ -91,7 +91,7 @@ def hosts(scratch):
     def start(port):
         meeting = ["--nnodes=2", "--nproc-per-node=1", f"--master-addr={HOSTS['autoatria-a']}", f"--master-port={port}"]
         train = ["-m", "autoatria", "train", "cascade", "fold=0", "budget=55s", "locator_share=0.2", "-w", work]
-        train += words(PLAIN_RECIPE)
+        train += words(BASIC_RECIPE)
         with log.open("w") as output:
             return [
                 subprocess.Popen(
@@ -119,7 +119,7 @@ def hosts(scratch):
 
 def slurm(scratch):
     work, plain = planned(scratch, "slurm"), planned(scratch, "plain")
-    training = ["train", "cascade", "steps=300", "locator_share=0.4", *words(PLAIN_RECIPE)]
+    training = ["train", "cascade", "steps=300", "locator_share=0.4", *words(BASIC_RECIPE)]
     wishes = ["slurm.gpus=0", "slurm.cpus=1", "slurm.memory_gb=2"]
     process = subprocess.Popen([*COMMAND, *training, "fold=0,1", "-w", work, *wishes], env=ENVIRONMENT)
     wait_for((work / "model/fold_0/locator.safetensors").exists)

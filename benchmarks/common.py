@@ -14,7 +14,13 @@ from pathlib import Path
 RESULTS = Path(__file__).parent / "results"
 COMMAND = [sys.executable, "-m", "autoatria"]
 # The default recipe without its later additions. Comparisons that were run with it name it, so that they repeat.
-PLAIN_RECIPE = {"windows": 0, "optimiser.fixed_norms": 0, "augmentation.other_scanners": 0}
+BASIC_RECIPE = {
+    "windows": 0,
+    "loss.cross_entropy": 1,
+    "optimiser.fixed_norms": 0,
+    "augmentation.plain": 0,
+    "augmentation.other_scanners": 0,
+}
 
 
 @dataclass

@@ -22,7 +22,7 @@ from autoatria.training.learner import Learner
 RECIPES = {
     "default": {"windows": 0.7},
     "no coarse windows": {"windows": 0.7, "coarse_windows": 0},
-    "0.5.0's": {"windows": 0, "optimiser.fixed_norms": 0, "augmentation.other_scanners": 0.6},
+    "no windows": {"windows": 0},
 }
 # What a step of the default network takes on two AVX2 cores, in float32.
 SECONDS_A_STEP, SECONDS_A_VOXEL = 0.04, 0.45e-6

@@ -14,7 +14,7 @@ Task02_Heart can stand in for the second set or for the third. It is drawn from 
 import random
 from pathlib import Path
 
-from common import PLAIN_RECIPE, link, save
+from common import BASIC_RECIPE, link, save
 from papers import SMOKE_PLAN, SMOKE_TRAINING, arguments, dice, planned, scored
 
 import autoatria
@@ -32,7 +32,7 @@ PAPER = {
 JIA = {"planner": "jia2018"}, {"trainer": "jia2018"}
 SETTINGS = {
     "published": JIA,
-    "reduced": ({}, PLAIN_RECIPE),
+    "reduced": ({}, BASIC_RECIPE),
     "smoke": (JIA[0] | SMOKE_PLAN, JIA[1] | SMOKE_TRAINING),
 }
 TRAINING_SCANS = {"published": 16, "reduced": 4, "smoke": 2}

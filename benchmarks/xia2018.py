@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-from common import PLAIN_RECIPE, save
+from common import BASIC_RECIPE, save
 from papers import SMOKE_PLAN, SMOKE_TRAINING, arguments, dice, planned, scored, sharing_cache
 
 import autoatria
@@ -27,7 +27,7 @@ ROWS = (
 PAPER_BARYCENTRE_VOXELS = (0.54, 0.31, 0.54)
 SETTINGS = {
     "published": ({"planner": "xia2018"}, {"trainer": "xia2018"}),
-    "reduced": ({}, {"fold": 0, "steps": 500, "roi.coarsen": 2.83, **PLAIN_RECIPE}),
+    "reduced": ({}, {"fold": 0, "steps": 500, "roi.coarsen": 2.83, **BASIC_RECIPE}),
     "smoke": ({"planner": "xia2018", **SMOKE_PLAN}, {"trainer": "xia2018", "fold": 0, **SMOKE_TRAINING}),
 }
 

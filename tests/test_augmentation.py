@@ -40,7 +40,7 @@ def test_a_smaller_view_keeps_the_core_of_the_structures(seed, offset):
 
 def samples(trained, **augmentation):
     work = WorkFolder(trained)
-    recipe = load_recipe(None, {"steps": 1, "augmentation": augmentation})
+    recipe = load_recipe(None, {"steps": 1, "augmentation": {"plain": 0} | augmentation})
     job = TrainingJob(work, work.load(), recipe, Device.choose("cpu"))
     sampler = StageRun(job, 0, "roi").loop(job.model.load_manifest().stages["roi"], None).sampler
     return [torch.cat(parts) for parts in zip(*map(sampler.batch, range(10)))]
@@ -54,6 +54,14 @@ def test_another_scanner_changes_the_image_and_only_cuts_the_target(trained):
     assert 0.3 < seen.float().mean() < 0.99
     assert (images - plain_images).abs().mean() > 0.2
     assert images[images != 0].std().item() == pytest.approx(1, abs=0.2)
+
+
+def test_a_plain_sample_is_one_that_is_only_shifted(trained):
+    plain = samples(trained, plain=1, shift=0)
+    still = samples(trained, rotation=0, scaling=0, elastic=0, intensity=0, shift=0)
+    assert all(torch.allclose(ours, theirs, atol=1e-3) for ours, theirs in zip(plain, still))
+    is_plain = (samples(trained, plain=0.3, shift=0)[0] == plain[0]).flatten(1).all(1)
+    assert 2 <= is_plain.sum() <= 11
 
 
 def test_no_intensity_augmentation_means_no_other_scanners(trained):

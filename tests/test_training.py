@@ -169,13 +169,21 @@ def test_a_run_of_an_earlier_release_resumes_under_new_defaults_but_not_with_its
     def order(**settings):
         return Order(seconds=60, steps=None, seed=0, recipe=load_recipe(None, settings).roi.model_dump(mode="json"))
 
-    def earlier(**settings):
-        recipe = order(**{"optimiser.fixed_norms": 0, "augmentation.other_scanners": 0.6} | settings).recipe
+    def of_0_6(**settings):
+        recipe = order(**{"loss.cross_entropy": 1} | settings).recipe
+        del recipe["augmentation"]["plain"]
+        return order().replace(recipe=recipe)
+
+    def of_0_5(**settings):
+        recipe = of_0_6(**{"optimiser.fixed_norms": 0, "augmentation.other_scanners": 0.6} | settings).recipe
         return order().replace(recipe={key: value for key, value in recipe.items() if "windows" not in key})
 
-    assert earlier().is_repeated_by(order())
-    assert not earlier(**{"optimiser.fixed_norms": 0.1}).is_repeated_by(order())
-    assert not order(**{"optimiser.fixed_norms": 0}).is_repeated_by(order())
+    assert of_0_6().is_repeated_by(order())
+    assert of_0_5().is_repeated_by(order())
+    assert not of_0_6(**{"loss.cross_entropy": 2}).is_repeated_by(order())
+    assert not of_0_6(**{"optimiser.fixed_norms": 0}).is_repeated_by(order())
+    assert not of_0_5(**{"optimiser.fixed_norms": 0.1}).is_repeated_by(order())
+    assert not order(**{"loss.cross_entropy": 1}).is_repeated_by(order())
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -198,6 +206,17 @@ def test_the_network_gives_a_logit_for_each_voxel_at_any_batch_size(spacing):
     with torch.no_grad():
         assert network(images).shape == (2, 3, *grid.shape)
         assert torch.allclose(network(images)[:1], network(images[:1]), atol=1e-5)
+
+
+def test_the_first_filters_begin_as_brightness_and_edges_of_each_channel_in_both_signs():
+    grid = lay_out((1, 1, 1), (32, 32, 32))
+    network = NetworkSpec(architecture="lean", width=16).build(2, 2, grid.strides, grid.kernels)
+    filters = network.get_parameter("encoder.0.0.0.weight").detach()
+    assert torch.equal(filters[::2], -filters[1::2])
+    distinct = filters[::2].flatten(1)
+    assert torch.allclose(distinct @ distinct.T, torch.eye(8) / 3, atol=1e-6)
+    answers_to_brightness = filters[::2].sum((2, 3, 4)).abs() > 1e-4
+    assert answers_to_brightness.nonzero().tolist() == [[0, 0], [1, 1]]
 
 
 def test_more_time_buys_resolution_and_then_width():

@@ -6,6 +6,7 @@ windows: 0
 width: 16
 batch_size: 6
 loss:
+  cross_entropy: 1
   limbs: 2
 loss_every: 7
 optimiser:
@@ -15,6 +16,7 @@ optimiser:
   decay: 0.85
   fixed_norms: 0.15
 augmentation:
+  plain: 0
   scaling: 0.18
   other_sizes: 0.4
   other_scanners: 0.55

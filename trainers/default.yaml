@@ -50,6 +50,7 @@ optimiser:
   fixed_norms: 0        # the last share of the run, in which batch norms keep their statistics, as in prediction
 
 augmentation:
+  plain: 0            # share of samples that are only shifted, and so are as sharp as a scan in prediction
   rotation: 15        # degrees about each axis
   scaling: 0.15       # either way, as a share
   other_sizes: 0      # share of samples scaled to the size of another case, as from a child's to an adult's
@@ -120,9 +121,12 @@ painting:                 # of masks without scans. Brightness 1 is bright blood
       noise: [0, 0.02]
 
 roi:
+  loss:
+    cross_entropy: 3
   optimiser:
     fixed_norms: 0.25
   augmentation:
+    plain: 0.3
     other_scanners: 0.3
 
 locator:

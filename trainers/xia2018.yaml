@@ -16,4 +16,4 @@ locator:
 
 roi:
   batch_size: 1
-  augmentation: {rotation: 10, scaling: 0.1, elastic: 0.01, shift: 1, mirror: true, intensity: 0}
+  augmentation: {plain: 0, rotation: 10, scaling: 0.1, elastic: 0.01, shift: 1, mirror: true, intensity: 0}

@@ -4,7 +4,11 @@ from typing import Any
 
 from autoatria.storage import Record, Stored
 
-_DEFAULTS_BEFORE_WINDOWS = {"optimiser": {"fixed_norms": 0}, "augmentation": {"other_scanners": 0.6}}
+# Each setting that came with a change of defaults, and what those defaults were until then.
+_DEFAULTS_BEFORE: dict[str, dict[str, Any]] = {
+    "windows": {"optimiser": {"fixed_norms": 0}, "augmentation": {"other_scanners": 0.6}},
+    "plain": {"loss": {"cross_entropy": 1}},
+}
 
 
 class Order(Record):
@@ -19,8 +23,11 @@ class Order(Record):
     source: str | None = None
 
     def is_repeated_by(self, new: "Order") -> bool:
-        # The defaults changed when `windows` came, and the command that began an older run must still resume it.
-        recipe = self.recipe if "windows" in self.recipe else _without(self.recipe, _DEFAULTS_BEFORE_WINDOWS)
+        """The command that began a run under an earlier release's defaults still resumes it."""
+        recipe, known = self.recipe, {*self.recipe, *self.recipe.get("augmentation", ())}
+        for setting, defaults in _DEFAULTS_BEFORE.items():
+            if setting not in known:
+                recipe = _without(recipe, defaults)
         return _is_part(self.replace(recipe=recipe).model_dump(), new.model_dump())
 
 

@@ -4,7 +4,7 @@ A strided stem halves the grid at once, and the head gives a logit for each voxe
 """
 
 import math
-from itertools import pairwise
+from itertools import pairwise, product
 
 import torch
 from torch import Tensor, nn
@@ -15,10 +15,25 @@ from autoatria.networks.spec import Layout
 _WIDENING = (1, 3, 6, 8, 8)
 _MAX_WIDTH = 320
 _BACKGROUND_LOGIT = 2.0
+# The length of a filter under PyTorch's own initialisation.
+_FILTER_NORM = 3**-0.5
 
 
 def _unit(inputs: int, outputs: int, kernel: tuple[int, ...], stride: tuple[int, ...] = (1, 1, 1)) -> nn.Module:
     return nn.Sequential(Conv(inputs, outputs, kernel, stride, bias=False), nn.BatchNorm3d(outputs), nn.ReLU(True))
+
+
+def _start_as_waves(filters: Tensor) -> None:
+    """Fill filters with each channel's slowest cosines, in both signs, so that a ReLU after them loses nothing.
+
+    Random filters all answer to a smooth image's brightness, and would have to learn its edges first.
+    """
+    _, channels, *kernel = filters.shape
+    phases = torch.meshgrid([(torch.arange(size) + 0.5) * math.pi / size for size in kernel], indexing="ij")
+    slowest_first = sorted(product(*map(range, kernel)), key=lambda cycles: (sum(cycles), max(cycles)))
+    for weights, (cycles, channel, sign) in zip(filters, product(slowest_first, range(channels), (1, -1))):
+        wave = torch.stack([(count * phase).cos() for count, phase in zip(cycles, phases)]).prod(0)
+        weights.zero_()[channel] = sign * _FILTER_NORM * wave / wave.norm()
 
 
 class Residual(nn.Module):
@@ -57,6 +72,7 @@ class Network(nn.Module):
         self.decoder = nn.ModuleList(Residual(width, kernel) for width, kernel in zip(widths[:-1], layout.kernels))
         self.head = Conv(widths[0], layout.classes * math.prod(layout.strides[0]), layout.kernels[0])
         with torch.no_grad():
+            _start_as_waves(self.encoder.get_parameter("0.0.0.weight"))
             # Most voxels are background; starting there saves the first steps.
             self.head.get_parameter("bias").zero_().view(layout.classes, -1)[0] = _BACKGROUND_LOGIT
 

@@ -58,6 +58,7 @@ class OptimiserRecipe(Record):
 
 
 class Augmentation(Record):
+    plain: Fraction
     rotation: Annotated[float, Field(ge=0, le=180)]
     scaling: Fraction
     other_sizes: Fraction

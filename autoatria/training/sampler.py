@@ -97,9 +97,13 @@ class Sampler:
         np.random.seed(random.integers(2**32))
         torch.manual_seed(int(random.integers(2**32)))
         zoom = self._zoom(example, random) / self.coarseness
-        lattice = random_lattice(self.shape, example.grid, self.recipe.augmentation, random) / zoom
+        settings = self.recipe.augmentation
+        is_plain = settings.plain and random.random() < settings.plain
+        lattice = plain_lattice(self.shape) if is_plain else random_lattice(self.shape, example.grid, settings, random)
         centre = self._centre(example, zoom, random)
-        image, target = self._cut(example, lattice + centre, random, self.recipe.painting.over_scans)
+        image, target = self._cut(example, lattice / zoom + centre, random, self.recipe.painting.over_scans)
+        if is_plain:
+            return image, target
         if self.other_scanners and random.random() < self.other_scanners:
             # A scan may be cropped around one structure, and cut off the others.
             boxes = example.main

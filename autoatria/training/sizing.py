@@ -23,7 +23,7 @@ _MIN_VOXELS = 100_000
 # A run that must repeat exactly can't be sized by a clock, so it gets a fixed size for its kind of device.
 _UNTIMED_CPU_VOXELS = 1_200_000
 # Resolution is worth more than width, so it may leave fewer steps.
-_STEPS_IN_TEN_MINUTES = {"finer": 1200, "wider": 2500}
+_STEPS_IN_TEN_MINUTES = {"finer": 1000, "wider": 2500}
 # In the time that they take.
 _WINDOWS_A_CUBOID = 5
 # A step's time grows by at least this share of what its voxels do.
