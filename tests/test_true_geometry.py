@@ -131,7 +131,8 @@ def test_a_note_never_overrules_a_header_that_has_changed(predicted, tmp_path, f
     halved.to_filename(tmp_path / folder / "a.nii.gz")
     result = autoatria.describe_mask(tmp_path / folder / "a.nii.gz", labels="LA:1")
     assert result.volume_ml() == pytest.approx((halved.get_fdata() == 1).sum() * 0.008)
-    assert [flag.code for flag in result.remarks] == ["stale_geometry"]
+    # Under that header the atrium holds 2 mL, so its parts may well be flagged too.
+    assert [flag.code for flag in result.remarks if not flag.structure] == ["stale_geometry"]
     mended = autoatria.describe_mask(
         tmp_path / folder / "a.nii.gz", labels="LA:1", spacing=np.multiply(TRUE, 2).tolist()
     )
