@@ -184,6 +184,7 @@ def test_a_run_of_an_earlier_release_resumes_under_new_defaults_but_not_with_its
     assert not of_0_6(**{"optimiser.fixed_norms": 0}).is_repeated_by(order())
     assert not of_0_5(**{"optimiser.fixed_norms": 0.1}).is_repeated_by(order())
     assert not order(**{"loss.cross_entropy": 1}).is_repeated_by(order())
+    assert not order(**{"optimiser.fixed_norms": 0}).is_repeated_by(order())
 
 
 @pytest.mark.parametrize("seed", range(5))
